@@ -1,0 +1,1 @@
+"""The bundled robots: one TOML file and one URDF each."""

@@ -1,0 +1,1 @@
+"""Safety-wrapped evaluation: in simulation, on a port and under injected faults."""

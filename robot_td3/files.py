@@ -1,0 +1,31 @@
+"""Reading files within a size limit, and writing them so that a crash loses nothing."""
+
+import os
+from pathlib import Path
+
+from robot_td3.errors import InputError
+
+MIB = 2**20
+
+
+def read_limited(path: Path, kind: str, limit_bytes: int) -> bytes:
+    """Return the file's bytes, or refuse one that is missing or larger than `limit_bytes`."""
+    try:
+        with path.open("rb") as file:
+            data = b"" if path.stat().st_size > limit_bytes else file.read(limit_bytes + 1)
+            too_large = max(path.stat().st_size, len(data)) > limit_bytes
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the {kind}: {error.strerror}.") from error
+    if too_large:
+        raise InputError(f"{path}: a {kind} may be {limit_bytes // MIB} MiB at most. Is it the right file?")
+    return data
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace `path` with `data`. After a crash it holds the old bytes or the new, never a mixture."""
+    partial = path.with_name(path.name + ".partial")
+    with partial.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

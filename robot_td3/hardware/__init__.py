@@ -1,0 +1,1 @@
+"""Serial ports, the wire protocol and the emulated device."""

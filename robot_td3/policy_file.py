@@ -1,0 +1,63 @@
+"""The container of every policy: one safetensors file with a JSON header, a version and a checksum."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+from robot_td3.errors import InputError
+from robot_td3.files import MIB, read_limited
+
+FORMAT = 1
+MAX_POLICY_BYTES = 256 * MIB
+# One metadata key, because safetensors writes several in random order and equal policies should be equal bytes.
+_KEY = "robot_td3"
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    """`header["kind"]` is "robot" or "gym", and says what else the header and tensors hold."""
+
+    header: Mapping[str, Any]
+    tensors: Mapping[str, NDArray[Any]]
+
+    def checksum(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.header, sort_keys=False).encode())
+        for name, tensor in sorted(self.tensors.items()):
+            digest.update(f"{name} {tensor.dtype.str} {tensor.shape}".encode())
+            digest.update(tensor.tobytes())
+        return digest.hexdigest()
+
+    def to_bytes(self) -> bytes:
+        envelope = {"format": FORMAT, "sha256": self.checksum(), "header": self.header}
+        tensors = {name: tensor.copy(order="C") for name, tensor in self.tensors.items()}
+        return safetensors.numpy.save(tensors, {_KEY: json.dumps(envelope)})
+
+    @classmethod
+    def from_bytes(cls, data: bytes, source: object) -> "PolicyFile":
+        remedy = "Copy it again, or train a new one."
+        try:
+            tensors = safetensors.numpy.load(data)
+            layout = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+            envelope = json.loads(layout["__metadata__"][_KEY])
+            if envelope["format"] != FORMAT:
+                raise InputError(
+                    f"{source}: the policy has format {envelope['format']!r:.20}, and this release reads "
+                    f"format {FORMAT}. Upgrade robot-td3."
+                )
+            file, checksum = cls(dict(envelope["header"]), tensors), envelope["sha256"]
+        except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"{source}: not a robot-td3 policy, or a damaged one. {remedy}") from error
+        if file.checksum() != checksum:
+            raise InputError(f"{source}: the policy is damaged: its checksum does not match. {remedy}")
+        return file
+
+    @classmethod
+    def read(cls, path: Path) -> "PolicyFile":
+        return cls.from_bytes(read_limited(path, "policy", MAX_POLICY_BYTES), path)

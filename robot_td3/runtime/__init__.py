@@ -1,0 +1,1 @@
+"""Running a policy on a robot: clock, control loop, arming and guardian."""

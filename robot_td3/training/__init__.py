@@ -1,0 +1,1 @@
+"""Learning: the only part of the project that uses torch."""

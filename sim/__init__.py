@@ -1,0 +1,1 @@
+"""Batches of randomized robots. Takes and returns arrays; knows nothing of the application."""
