@@ -1,0 +1,138 @@
+"""The ways to run the update, and the choice among them."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from robot_td3.errors import InputError
+from robot_td3.train_settings import TrainSettings
+from robot_td3.training.kernels import has_fast_bfloat16
+from robot_td3.training.networks import Architecture
+from robot_td3.training.onnx_engine import OnnxEngine
+from robot_td3.training.td3 import TD3, Batch, State
+
+# Multiplications in one batch's pass through a critic's hidden layers, from which a second thread and
+# bfloat16 pay for their overhead. Two layers of 256 at a batch of 128 reach it.
+WIDE_PRODUCTS = 2**23
+MAX_THREADS = 4
+MIN_ENVS_PER_PROCESS = 4
+
+
+class Engine(Protocol):
+    state: State
+    """Valid except between `start` and `finish`."""
+
+    def start(self, batches: Batch) -> None:
+        """Begin one cycle for each of the stacked batches."""
+
+    def finish(self) -> Tensor:
+        """Wait for them, and return what the last cycle returned."""
+
+    def close(self) -> None: ...
+
+
+class EagerEngine:
+    """Calls the update as written. Wide networks spend their time inside torch's kernels anyway."""
+
+    def __init__(self, td3: TD3, state: State) -> None:
+        self.state = state
+        self._td3 = td3
+        self._estimates = torch.empty(0)
+
+    def start(self, batches: Batch) -> None:
+        state = self.state
+        with torch.inference_mode():
+            for batch in zip(*batches, strict=True):
+                self._estimates = self._td3.cycle(state, Batch(*batch))
+            # The moments of dead units decay into denormal numbers, which many CPUs handle very slowly.
+            for mean in state.actor_adam_mean, state.critics_adam_mean:
+                mean.copy_(mean.hardshrink(1e-25))
+            for square in state.actor_adam_square, state.critics_adam_square:
+                square.clamp_(min=1e-30)
+
+    def finish(self) -> Tensor:
+        return self._estimates
+
+    def close(self) -> None:
+        pass
+
+
+class CudaEngine:
+    """Captures one cycle as a CUDA graph. The GPU replays it while the environments step."""
+
+    def __init__(self, td3: TD3, state: State) -> None:
+        self.state = state
+        self._td3 = td3
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def start(self, batches: Batch) -> None:
+        with torch.cuda.device(self.state.actor.device):
+            graph = self._graph = self._graph or self._capture(batches)
+            for batch in zip(*batches, strict=True):
+                for placeholder, tensor in zip(self._batch, batch, strict=True):
+                    placeholder.copy_(tensor)
+                graph.replay()
+
+    def finish(self) -> Tensor:
+        return self._estimates.cpu()
+
+    def close(self) -> None:
+        self._graph = None
+
+    def _capture(self, batches: Batch) -> torch.cuda.CUDAGraph:
+        self._batch = Batch(*(tensor[0].clone() for tensor in batches))
+        # Libraries set themselves up on first use, which must not happen during a capture.
+        self._td3.cycle(State(*(tensor.clone() for tensor in self.state)), self._batch)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            self._estimates = self._td3.cycle(self.state, self._batch)
+        return graph
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a run uses this machine. It follows from the settings and the hardware, never from timings."""
+
+    device: torch.device
+    dtype: torch.dtype
+    threads: int
+    """For the update."""
+    processes: int
+    """For the environments."""
+
+    @classmethod
+    def choose(cls, settings: TrainSettings, device: str) -> "Plan":
+        place = _device(device)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        products = settings.batch_size * sum(Architecture(settings.critic_layers).sizes[::2])
+        wide = place.type == "cpu" and products >= WIDE_PRODUCTS
+        automatic = settings.precision == "auto" and wide and has_fast_bfloat16()
+        dtype = torch.bfloat16 if automatic or settings.precision == "bfloat16" else torch.float32
+        threads = min(cores, MAX_THREADS) if wide else 1
+        # The eager engine takes turns with the environments. The others run beside them.
+        free_cores = cores if dtype == torch.bfloat16 or place.type == "cuda" else cores - threads
+        processes = settings.processes or min(free_cores, settings.envs // MIN_ENVS_PER_PROCESS)
+        return cls(place, dtype, threads, max(1, min(processes, settings.envs)))
+
+    @property
+    def eager(self) -> bool:
+        return self.device.type == "cpu" and self.dtype == torch.bfloat16
+
+    def engine(self, td3: TD3, state: State) -> Engine:
+        state = State(*(tensor.to(self.device) for tensor in state))
+        if self.device.type == "cuda":
+            return CudaEngine(td3, state)
+        return EagerEngine(td3, state) if self.eager else OnnxEngine(td3, state, self.threads)
+
+
+def _device(name: str) -> torch.device:
+    if not re.fullmatch(r"cpu|cuda(:\d)?", name):
+        raise InputError(f"--device {name}: the device is cpu, cuda or cuda:N.")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"--device {name}: torch {torch.__version__} sees no such GPU. Use --device cpu.")
+    return device

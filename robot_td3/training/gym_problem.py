@@ -1,0 +1,91 @@
+"""Training on any Gymnasium env with Box actions."""
+
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from robot_td3.actor import Actor
+from robot_td3.errors import InputError
+from robot_td3.gym_policy import ActionBounds, GymPolicy
+from robot_td3.settings import validate, with_overrides
+from robot_td3.train_settings import GymSettings
+from robot_td3.training.gym_envs import action_bounds, find_spec, make_env, stdout_to_stderr
+from robot_td3.training.gym_evaluation import play, summarize
+from robot_td3.training.problem import Score
+
+if TYPE_CHECKING:
+    from robot_td3.training.trainer import TrainResult
+
+# A policy that seems to have reached the target plays this many times as many episodes to prove it.
+CONFIRMATION_FACTOR = 3
+
+
+@dataclass(frozen=True)
+class GymProblem:
+    env_id: str
+    spec: EnvSpec
+    """Carried whole, so that workers can make an env that a script or a notebook registered."""
+    bounds: ActionBounds
+    settings: GymSettings
+
+    @classmethod
+    def find(cls, env_id: str, settings: GymSettings) -> "GymProblem":
+        spec = find_spec(env_id)
+        with closing(make_env(spec, settings.history)) as env:
+            return cls(env_id, spec, action_bounds(env.action_space), settings)
+
+    def make_envs(self, count: int) -> VectorEnv[Any, Any, Any]:
+        make = partial(make_env, self.spec, self.settings.history)
+        return SyncVectorEnv([make] * count, autoreset_mode=AutoresetMode.SAME_STEP)
+
+    def validate(self, actor: Actor, seed: int) -> Score:
+        """Good means that the mean return is two standard errors above the target."""
+        policy, count = self._policy(actor), self.settings.validation_episodes
+        target = self.spec.reward_threshold if self.settings.target_return is None else self.settings.target_return
+        target = math.inf if target is None else target
+        with closing(make_env(self.spec, self.settings.history)) as env:
+            episodes = [play(policy, env, seed + index) for index in range(count)]
+            if promising := summarize(self.env_id, episodes).mean_return >= target:
+                episodes += [play(policy, env, seed + i) for i in range(count, CONFIRMATION_FACTOR * count)]
+        result = summarize(self.env_id, episodes)
+        good = promising and result.mean_return - 2 * result.std_return / math.sqrt(len(episodes) - 1) >= target
+        details = {"std_return": result.std_return}
+        return Score(result.mean_return, result.success_rate, (result.mean_return,), good, details)
+
+    def save(self, actor: Actor, path: Path) -> None:
+        self._policy(actor).write(path)
+
+    def _policy(self, actor: Actor) -> GymPolicy:
+        return GymPolicy(self.env_id, actor, self.bounds, self.settings.history)
+
+
+def train_gym(
+    env_id: str,
+    out: Path | str,
+    *,
+    overrides: Sequence[str] = (),
+    seed: int = 0,
+    resume: bool = False,
+    device: str = "cpu",
+    progress: bool = True,
+) -> "TrainResult":
+    """Train on the env `Id` or `module:Id`. Each override is a `train.key=value`. See `fit` for the rest."""
+    env_id = env_id.removeprefix("gym:")
+    tables = with_overrides({"train": {}}, overrides)
+    if other := sorted(tables.keys() - {"train"}):
+        raise InputError(f"--set {other[0]}: a Gymnasium env has only train.* settings.")
+    settings = validate(GymSettings, tables["train"], "--set train")
+    with stdout_to_stderr():
+        problem = GymProblem.find(env_id, settings)
+        # Imported late, since every worker imports this module and has no use for torch.
+        from robot_td3.training.trainer import fit
+
+        task = f"gym:{problem.spec.id}"
+        return fit(problem, settings, Path(out), seed=seed, resume=resume, device=device, progress=progress, task=task)

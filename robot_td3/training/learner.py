@@ -1,0 +1,142 @@
+"""The learner: takes in experience, draws batches, runs the update on an engine, and gives out actors."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from robot_td3.actor import Actor
+from robot_td3.errors import InputError, RunError
+from robot_td3.train_settings import TrainSettings
+from robot_td3.training.engines import Plan
+from robot_td3.training.replay import Normalizer, ReplayBuffer
+from robot_td3.training.td3 import TD3, Batch, State
+from robot_td3.training.transitions import Layout, Rows
+
+# An estimate this many times beyond the largest possible return will not come back.
+DIVERGENCE_FACTOR = 100.0
+MAX_PARAMETERS = 50_000_000
+
+
+@dataclass(frozen=True)
+class CriticReport:
+    """About the first critic, on the latest batch."""
+
+    loss: float
+    mean_estimate: float
+
+
+class Learner:
+    def __init__(self, settings: TrainSettings, layout: Layout, plan: Plan, seed: int, env_steps: int = 0) -> None:
+        self._settings = settings
+        self._layout = layout
+        self._device = plan.device
+        self.td3 = TD3(settings, layout, plan.dtype)
+        capacity = min(settings.buffer_steps, max(settings.steps + settings.envs, env_steps))
+        _check_size(self.td3, capacity, plan.device)
+        self.buffer = ReplayBuffer(capacity, layout.width, plan.device)
+        self.normalizer = Normalizer(layout.state_size)
+        self.engine = plan.engine(self.td3, self.td3.initial_state(torch.Generator().manual_seed(seed)))
+        self._generator = torch.Generator(plan.device).manual_seed(seed + 1)
+        self._largest_reward = 0.0
+
+    def remember(self, rows: Rows) -> None:
+        if not len(rows):
+            return
+        self.buffer.add(rows)
+        reward = float(np.abs(rows[:, self._layout.reward_column]).max())
+        self._largest_reward = max(self._largest_reward, reward)
+        if self._settings.normalize_observations:
+            self.normalizer.update(rows[:, : self._layout.state_size])
+
+    def draw(self, cycles: int, env_steps: int) -> Batch:
+        """The inputs of several cycles at once, which costs little more than one."""
+        settings, layout, device = self._settings, self._layout, self._device
+        shape = (cycles, settings.policy_delay * settings.batch_size)
+        rows = self.buffer.sample(shape[0] * shape[1], self._generator).view(*shape, layout.width)
+        if settings.normalize_observations:
+            between = layout.action_size + 2
+            mean = np.concatenate([self.normalizer.mean, np.zeros(between), self.normalizer.mean])
+            scale = 1 / np.concatenate([self.normalizer.std, np.ones(between), self.normalizer.std])
+            rows.sub_(self._tensor(mean)).mul_(self._tensor(scale))
+        noise = torch.randn((*shape, layout.action_size), generator=self._generator, device=device)
+        noise *= settings.target_noise * settings.remaining(settings.target_noise_decay, env_steps)
+        order = torch.rand((cycles, settings.critics), generator=self._generator, device=device).argsort()
+        rates = np.array([[settings.actor_learning_rate, settings.critic_learning_rate]] * cycles)
+        rates *= settings.remaining(settings.learning_rate_decay, env_steps)
+        return Batch(rows, noise, order[:, : settings.target_critics].contiguous(), self._tensor(rates))
+
+    def finish(self) -> CriticReport:
+        """Wait for the updates that `engine.start` began, and check that they have not diverged."""
+        estimates, targets = self.engine.finish().numpy().astype(np.float64).T
+        limit = DIVERGENCE_FACTOR * (1.0 + self._largest_reward / (1.0 - self._settings.discount))
+        largest = np.abs(estimates).max()
+        if not largest < limit:
+            raise _diverged(f"a critic's estimate reached {largest:.3g}, which no return could")
+        if not np.isfinite(self.engine.state.actor.cpu().numpy()).all():
+            raise _diverged("the actor's weights are no longer finite")
+        return CriticReport(float(np.mean((estimates - targets) ** 2)), float(estimates.mean()))
+
+    def actor(self, parameters: Tensor | None = None) -> Actor:
+        """The actor as it stands, or as it stood when its `parameters` were copied."""
+        parameters = self.engine.state.actor if parameters is None else parameters
+        weights, biases = ([part.numpy() for part in parts] for parts in self.td3.actor.unpack(parameters.cpu()))
+        seen = slice(self._layout.observation_size)
+        return Actor(weights, biases, self.normalizer.mean[seen], self.normalizer.std[seen])
+
+    def to_tensors(self) -> dict[str, NDArray[Any]]:
+        tensors = {name: tensor.cpu().numpy() for name, tensor in self.engine.state._asdict().items()}
+        tensors["buffer.older"], tensors["buffer.newer"] = self.buffer.oldest_first()
+        return tensors | {
+            "normalizer.count": np.array(self.normalizer.count),
+            "normalizer.mean": self.normalizer.mean,
+            "normalizer.variance": self.normalizer.variance,
+            "largest_reward": np.array(self._largest_reward),
+        }
+
+    def restore(self, tensors: Mapping[str, NDArray[Any]]) -> None:
+        for name, tensor in zip(State._fields, self.engine.state, strict=True):
+            tensor.copy_(torch.from_numpy(tensors[name]))
+        self.buffer.add(tensors["buffer.older"])
+        self.buffer.add(tensors["buffer.newer"])
+        self.normalizer.count = int(tensors["normalizer.count"])
+        self.normalizer.mean = tensors["normalizer.mean"]
+        self.normalizer.variance = tensors["normalizer.variance"]
+        self._largest_reward = float(tensors["largest_reward"])
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array.astype(np.float32)).to(self._device)
+
+
+def _diverged(symptom: str) -> RunError:
+    return RunError(f"Training diverged: {symptom}. Lower the learning rates, or train.updates_per_step.")
+
+
+def _check_size(td3: TD3, capacity: int, device: torch.device) -> None:
+    """Refuse at once what would otherwise be killed for lack of memory, perhaps hours into the run."""
+    settings = td3.settings
+    parameters = sum(td3.actor.sizes) + settings.critics * sum(td3.critic.sizes)
+    if parameters > MAX_PARAMETERS:
+        raise InputError(
+            f"train.actor_layers, train.critic_layers: the networks have {parameters:,} parameters, "
+            f"and the limit is {MAX_PARAMETERS:,}."
+        )
+    if device.type == "cuda":
+        memory_bytes = torch.cuda.get_device_properties(device).total_memory
+    elif hasattr(os, "sysconf"):
+        memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    else:
+        return
+    updates = max(settings.round_steps, settings.envs) * settings.updates_per_step + settings.policy_delay
+    # One round's batches are drawn while the last round's are still in use.
+    for key, rows in ("buffer_steps", capacity), ("round_steps", 2 * updates * settings.batch_size):
+        if (needed_bytes := 4 * rows * td3.layout.width) > 0.8 * memory_bytes:
+            raise InputError(
+                f"train.{key}: this needs {needed_bytes / 2**30:.0f} GiB, and the {device.type} has "
+                f"{memory_bytes / 2**30:.0f} GiB. Lower it."
+            )

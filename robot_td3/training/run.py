@@ -1,0 +1,150 @@
+"""The training loop. Each round, the learner updates on earlier steps while the environments take more."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from statistics import fmean
+
+from tqdm import tqdm
+
+from robot_td3.train_settings import TrainSettings
+from robot_td3.training.checkpoint import Checkpoint
+from robot_td3.training.learner import CriticReport, Learner
+from robot_td3.training.metrics import Metrics
+from robot_td3.training.problem import Problem
+from robot_td3.training.run_folder import RunFolder
+from robot_td3.training.td3 import Batch
+from robot_td3.training.workers import Collectors
+
+METRICS_EVERY_STEPS = 2_000
+
+
+@dataclass
+class Counters:
+    seed: int
+    env_steps: int = 0
+    updates: int = 0
+    validated_at_steps: int = 0
+    wall_s: float = 0.0
+
+
+@dataclass
+class Run:
+    """What is collected and learned depends on step counts alone, so a seed repeats exactly."""
+
+    problem: Problem
+    task: str
+    settings: TrainSettings
+    folder: RunFolder
+    collectors: Collectors
+    learner: Learner
+    counters: Counters
+    validation_seed: int
+    clock_origin_s: float
+    """When the run would have begun, had it never been stopped."""
+
+    def __post_init__(self) -> None:
+        self._returns: deque[float] = deque(maxlen=max(20, self.settings.envs))
+        self._critic: CriticReport | None = None
+        self._checkpointed_s = time.monotonic()
+
+    @property
+    def finished(self) -> bool:
+        good = self.folder.best is not None and self.folder.best.good
+        return self.counters.env_steps >= self.settings.steps or (good and self.settings.stop_when_good)
+
+    def train(self, metrics: Metrics, bar: "tqdm[None]", interrupted: Callable[[], bool]) -> None:
+        settings, counters = self.settings, self.counters
+        batches = self._draw_owed()
+        while not self.finished and not interrupted():
+            before = counters.env_steps
+            batches = self._round(batches)
+            bar.update(counters.env_steps - before)
+            if counters.env_steps >= settings.steps:
+                break
+            if counters.updates and _crossed(before, counters.env_steps, settings.validate_every_steps):
+                self._validate(metrics, bar)
+            elif _crossed(before, counters.env_steps, METRICS_EVERY_STEPS):
+                metrics.write(counters.env_steps, self._figures())
+            if time.monotonic() - self._checkpointed_s >= settings.checkpoint_every_s:
+                self.write_checkpoint()
+        spent = counters.env_steps >= settings.steps
+        if spent and batches is not None:
+            self.learner.engine.start(batches)
+            self._finish(batches)
+        if self.folder.best is None or (spent and counters.validated_at_steps < counters.env_steps):
+            self._validate(metrics, bar)
+        self.write_checkpoint()
+
+    def write_checkpoint(self) -> None:
+        self._checkpointed_s = time.monotonic()
+        self.counters.wall_s = self._checkpointed_s - self.clock_origin_s
+        header = {
+            "task": self.task,
+            "settings": self.settings.model_dump(mode="json"),
+            "layout": asdict(self.collectors.layout),
+            "counters": asdict(self.counters),
+        }
+        Checkpoint(header, self.learner.to_tensors()).write(self.folder.checkpoint)
+
+    def _round(self, batches: Batch | None) -> Batch | None:
+        """Learn from `batches` while collecting, and return the batches of the next round."""
+        settings, counters, learner = self.settings, self.counters, self.learner
+        parameters = learner.engine.state.actor.to("cpu", copy=True)
+        if batches is not None:
+            learner.engine.start(batches)
+
+        random = counters.env_steps < settings.random_steps
+        end = min(settings.steps, settings.random_steps) if random else settings.steps
+        ticks = math.ceil(min(settings.round_steps, end - counters.env_steps) / settings.envs)
+        noise = settings.exploration_noise * settings.remaining(
+            settings.exploration_noise_decay, counters.env_steps
+        )
+        experience = self.collectors.collect(None if random else learner.actor(parameters), ticks, noise)
+        counters.env_steps += ticks * settings.envs
+        self._returns += experience.episode_returns
+        learner.remember(experience.rows)
+        following = self._draw_owed(self._updates_in(batches))
+
+        if batches is not None:
+            self._finish(batches)
+        return following
+
+    def _draw_owed(self, under_way: int = 0) -> Batch | None:
+        settings, counters = self.settings, self.counters
+        due = int((counters.env_steps - settings.random_steps) * settings.updates_per_step)
+        cycles = (due - counters.updates - under_way) // settings.policy_delay
+        return self.learner.draw(cycles, counters.env_steps) if cycles > 0 and self.learner.buffer else None
+
+    def _updates_in(self, batches: Batch | None) -> int:
+        return 0 if batches is None else len(batches.rows) * self.settings.policy_delay
+
+    def _finish(self, batches: Batch) -> None:
+        self._critic = self.learner.finish()
+        self.counters.updates += self._updates_in(batches)
+
+    def _validate(self, metrics: Metrics, bar: "tqdm[None]") -> None:
+        actor = self.learner.actor()
+        score = self.problem.validate(actor, self.validation_seed)
+        self.folder.keep_if_best(self.problem, actor, score)
+        self.counters.validated_at_steps = self.counters.env_steps
+        figures = {"mean_return": score.mean_return, "success_rate": score.success_rate, **score.details}
+        named = {f"validation/{name}": value for name, value in figures.items()}
+        metrics.write(self.counters.env_steps, self._figures() | named)
+        success = "" if score.success_rate is None else f", success {score.success_rate:.0%}"
+        bar.set_postfix_str(f"return {score.mean_return:.1f}{success}", refresh=False)
+
+    def _figures(self) -> dict[str, float | None]:
+        return {
+            "updates": self.counters.updates,
+            "wall_s": time.monotonic() - self.clock_origin_s,
+            "train/mean_return": fmean(self._returns) if self._returns else None,
+            "train/critic_loss": self._critic.loss if self._critic else None,
+            "train/mean_estimate": self._critic.mean_estimate if self._critic else None,
+        }
+
+
+def _crossed(before: int, after: int, interval: int) -> bool:
+    return before // interval < after // interval
