@@ -1,0 +1,57 @@
+"""Random draws that depend on an episode's seed alone, whatever batch the episode runs in."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from robot_td3.sim.urdf import Floats
+
+_BLOCK = 256
+
+
+class Parameters:
+    """Values drawn uniformly once an episode: one row a robot, one column a range."""
+
+    def __init__(self, count: int, **groups: Iterable[tuple[float, float]]) -> None:
+        ranges: list[tuple[float, float]] = []
+        self._columns = {}
+        for name, group in groups.items():
+            first = len(ranges)
+            ranges += group
+            self._columns[name] = slice(first, len(ranges))
+        self._low, high = np.reshape(ranges, (-1, 2)).T
+        self._width = high - self._low
+        self._values = np.zeros((count, len(ranges)))
+
+    def __getitem__(self, name: str) -> Floats:
+        return self._values[:, self._columns[name]]
+
+    def draw(self, row: int, generator: np.random.Generator | None) -> None:
+        """Without a generator, take the middle of each range."""
+        share = 0.5 if generator is None else generator.random(self._low.size)
+        self._values[row] = self._low + self._width * share
+
+
+class Stream:
+    """A fresh row of draws for each robot at each call, made in blocks because single draws are slow."""
+
+    def __init__(
+        self, count: int, width: int, draw: Callable[[np.random.Generator, tuple[int, int]], Floats]
+    ) -> None:
+        self._draw = draw
+        self._generators: dict[int, np.random.Generator] = {}
+        self._blocks = np.zeros((count, _BLOCK, width))
+        self._rows = np.arange(count)
+        self._next = np.zeros(count, np.int64)
+
+    def restart(self, row: int, generator: np.random.Generator) -> None:
+        self._generators[row] = generator
+        self._blocks[row] = self._draw(generator, (_BLOCK, self._blocks.shape[2]))
+        self._next[row] = 0
+
+    def __call__(self) -> Floats:
+        values: Floats = self._blocks[self._rows, self._next]
+        self._next += 1
+        for row in (self._next == _BLOCK).nonzero()[0].tolist():
+            self.restart(row, self._generators[row])
+        return values

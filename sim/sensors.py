@@ -1,0 +1,56 @@
+"""Sensor models: from the true state to what hardware would report."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from robot_td3.sim.randomization import Parameters, Stream
+from robot_td3.sim.settings import Encoder, Sensor
+from robot_td3.sim.urdf import Floats, Link
+
+
+class Sensors:
+    def __init__(self, sensors: Sequence[Sensor], moving: Sequence[Link], lost: float, count: int) -> None:
+        joints = [link.joint for link in moving]
+        self._from_joint = np.zeros((len(joints), len(sensors)))
+        self._resolution = np.full(len(sensors), 0.1)  # Gauges read in tenths of a volt or degree.
+        for index, sensor in enumerate(sensors):
+            if isinstance(sensor, Encoder):
+                joint = joints.index(sensor.joint)
+                self._from_joint[joint, index] = 1.0
+                span = 1.0 if moving[joint].kind == "prismatic" else math.tau
+                self._resolution[index] = span / sensor.counts
+        self.parameters = Parameters(
+            count,
+            zero=(sensor.zero if isinstance(sensor, Encoder) else (0.0, 0.0) for sensor in sensors),
+            level=((0.0, 0.0) if isinstance(sensor, Encoder) else sensor.value for sensor in sensors),
+        )
+        deviation = np.array([sensor.noise for sensor in sensors])
+
+        def draw_errors(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
+            errors = generator.standard_normal(shape) * deviation if deviation.any() else np.zeros(shape)
+            errors[generator.random(shape[0]) < lost] = np.nan
+            return errors
+
+        self._errors = Stream(count, len(sensors), draw_errors)
+
+    def draw(self, row: int, generator: np.random.Generator, nominal: bool) -> None:
+        self.parameters.draw(row, None if nominal else generator)
+        self._errors.restart(row, generator)
+
+    def true_values(self, state: Floats) -> Floats:
+        values: Floats = state[..., 0].dot(self._from_joint) + self.parameters["level"]
+        return values
+
+    def true_rates(self, state: Floats) -> Floats:
+        rates: Floats = state[..., 1].dot(self._from_joint)
+        return rates
+
+    def read(self, state: Floats, *, steady: bool = False) -> Floats:
+        """One row a robot; a lost reading is a row of NaN. A `steady` reading has no noise or loss."""
+        values = self.true_values(state) + self.parameters["zero"]
+        if not steady:
+            values += self._errors()
+        readings: Floats = np.rint(values / self._resolution) * self._resolution
+        return readings
