@@ -1,0 +1,76 @@
+"""Simple controllers that take over from the policy. Their output passes the same limits as its does."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from robot_td3.safety.layout import Floats, Layout
+from robot_td3.safety.limits import within
+from robot_td3.safety.settings import SafetySettings
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """What a fallback sees. Each array has one row a robot, and channels in the config's order."""
+
+    position: Floats
+    velocity: Floats
+    sent: Floats
+    """The previous tick's commands."""
+    anchor: Floats
+    """The position at which the fallback took over."""
+
+
+Fallback = Callable[[Situation], Floats]
+"""Returns commands in their own units, as (robot, command)."""
+
+
+def zero(situation: Situation) -> Floats:
+    return np.zeros_like(situation.sent)
+
+
+class Steer:
+    """Brakes each driven joint and moves it gently to a goal: where it is, where it was caught, or home."""
+
+    def __init__(
+        self, settings: SafetySettings, layout: Layout, goal: Literal["damping", "hold", "home"]
+    ) -> None:
+        limits = [settings.commands[command.name] for command in layout.commands]
+        self._goal = goal
+        self._moved = layout.moved
+        self._home = np.array([settings.sensor(sensor.name).home for sensor in layout.sensors])[None]
+        self._speed = np.array([limit.home_speed for limit in limits])
+        self._rate = np.array([limit.home_rate_per_s for limit in limits])
+        self._damping = np.array([limit.damping or math.nan for limit in limits])
+        # Only the way home is long. A servo that is to stay put gets its goal as fast as the slew allows.
+        self._stride = self._speed * layout.period_s if goal == "home" else np.inf
+        self._drives = [layout.driven_by("effort"), layout.driven_by("velocity")]
+
+    def __call__(self, situation: Situation) -> Floats:
+        goals = {"damping": situation.position, "hold": situation.anchor, "home": self._home}
+        goal, position = goals[self._goal][:, self._moved], situation.position[:, self._moved]
+        speed = within(self._rate * (goal - position), self._speed)
+        effort = self._damping * (speed - situation.velocity[:, self._moved])
+        waypoint = situation.sent + within(goal - situation.sent, self._stride)
+        return np.where(self._drives[0], effort, np.where(self._drives[1], speed, waypoint))
+
+
+class Lqr:
+    """`command - gain @ [position - target, velocity, sent - command]`, the short way round for free joints."""
+
+    def __init__(
+        self, settings: SafetySettings, layout: Layout, gain: Floats, target: Floats, command: Floats
+    ) -> None:
+        self._gain, self._target, self._command = gain, target, command
+        self._turns_freely = [
+            sensor.unit == "rad" and settings.sensor(sensor.name).margin is None for sensor in layout.sensors
+        ]
+
+    def __call__(self, situation: Situation) -> Floats:
+        error = situation.position - self._target
+        error = np.where(self._turns_freely, (error + math.pi) % math.tau - math.pi, error)
+        state = np.hstack([error, situation.velocity, situation.sent - self._command])
+        return self._command - state @ self._gain.T

@@ -1,0 +1,163 @@
+"""The `[safety]` table."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Positive = Annotated[float, Field(gt=0)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True, defer_build=True)
+
+
+class CommandLimits(_Table):
+    min: float
+    max: float
+    slew_per_s: Positive
+    """Fastest change of the command."""
+    damping: Positive | None = None
+    """For a torque or voltage: command per unit of speed, when a fallback brakes or steers the joint."""
+    home_speed: Positive = 0.5
+    """Fastest speed on the way home."""
+    home_rate_per_s: Positive = 3.0
+    """Speed asked for per unit of distance from home."""
+    following_error: Positive = 0.3
+    """For a position: the distance from the goal that counts as full effort."""
+    breakaway: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """Share of full effort that friction or gravity may absorb with no motion."""
+    against: Positive = 0.03
+    """Distance moved against full effort, from rest, that shows a motor wired backwards."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError(f"min ({self.min}) must be below max ({self.max})")
+        return self
+
+
+class SensorLimits(_Table):
+    min: float | None = None
+    """Hard limit. Past it the robot stops."""
+    max: float | None = None
+    margin: Positive | None = None
+    """The fence lies this far inside a position's hard limits. The fallback takes over at the fence."""
+    braking: Positive | None = None
+    """Deceleration that the fallback gives the nominal robot. The weakest robot's is derived from it."""
+    swing: dict[str, float] = {}
+    """Free pendulums that this joint carries, by sensor: the joint recoils by `-swing * sin(angle)`.
+
+    The look-ahead follows their common centre, whose speed only the motor changes. The margin must cover
+    the recoil.
+    """
+    max_speed: Positive | None = None
+    """Hard limit."""
+    speed_margin: Positive | None = None
+    """The fallback takes over this far below `max_speed`."""
+    jump_speed: Positive = 100.0
+    """A reading that moves faster than this is not believed."""
+    stuck_s: Positive = 0.1
+    """Seconds of full effort, or longer at less, that must change the reading."""
+    rest_band: Positive = 0.05
+    """A position is at rest while it stays within a band this wide."""
+    home: float = 0.0
+    """Where the joint is parked, and where it lies when it is homed."""
+    homing: Literal["hand", "gravity"] = "hand"
+    """How an incremental encoder finds `home` after a reset: placed by hand, or hanging there."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        low, high = self.fence
+        if low >= high:
+            raise ValueError("min must be below max, by more than twice the margin")
+        if (self.max_speed is None) != (self.speed_margin is None) or self.speed_fence <= 0:
+            raise ValueError("max_speed and speed_margin go together, and the margin is the smaller")
+        return self
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -float("inf") if self.min is None else self.min, float("inf") if self.max is None else self.max
+
+    @property
+    def fence(self) -> tuple[float, float]:
+        low, high = self.bounds
+        margin = self.margin or 0.0
+        return low + margin, high - margin
+
+    @property
+    def speed_bound(self) -> float:
+        return self.max_speed or float("inf")
+
+    @property
+    def speed_fence(self) -> float:
+        return self.speed_bound - (self.speed_margin or 0.0)
+
+
+class BuiltInFallback(_Table):
+    kind: Literal["zero", "damping", "hold", "home"]
+
+
+class LqrFallback(_Table):
+    kind: Literal["lqr"]
+    target: dict[str, float] = {}
+    """The pose to hold, by sensor. The default is each sensor's `home`."""
+    tolerance: dict[str, Positive] = {}
+    """By sensor, the error that costs as much as a full command. The default is 1."""
+
+
+class PolicyFallback(_Table):
+    kind: Literal["policy"]
+    file: str
+    """A second policy, relative to the config. It is copied into the policy being trained."""
+
+
+class PluginFallback(_Table):
+    kind: Literal["plugin"]
+    name: str
+    """A class in the Python file given with `--plugin`."""
+
+
+class StopSettings(_Table):
+    action: Literal["release", "hold", "park"] = "park"
+    """The ordinary stop. `park` moves home, waits for rest, then releases."""
+    emergency: Literal["release", "hold"] = "release"
+    """The stop when readings, link or host cannot be trusted. The device's watchdog takes it too."""
+    park_timeout_s: Positive = 15.0
+
+
+class SafetySettings(_Table):
+    commands: dict[str, CommandLimits]
+    sensors: dict[str, SensorLimits] = {}
+    fallback: Annotated[
+        BuiltInFallback | LqrFallback | PolicyFallback | PluginFallback, Field(discriminator="kind")
+    ] = Field(default_factory=lambda: BuiltInFallback(kind="home"))
+    stop: StopSettings = Field(default_factory=StopSettings)
+    ramp_s: Positive = 0.3
+    """After arming, the policy's authority grows from nothing over this time."""
+    hysteresis: Positive = 1.0
+    """The policy resumes once the robot is this many margins inside the fence..."""
+    calm_s: Positive = 0.1
+    """...and has been for this long."""
+    recovery_s: Positive = 5.0
+    """A fallback that has not handed back by then has failed."""
+    max_takeovers: Annotated[int, Field(ge=1, le=1000)] = 5
+    """One takeover more than this within `takeover_window_s` stops the robot."""
+    takeover_window_s: Positive = 10.0
+    saturation_s: Positive = 2.0
+    """Longest time at the end of a command's range."""
+    stall_s: Positive = 1.0
+    """Longest time above half effort while the joint stays within its rest band."""
+    rest_s: Positive = 1.0
+    """How long rest must last: at least one swing of anything that hangs."""
+    stale_s: Positive = 0.05
+    """Age of the last usable reading at which the fallback takes over; at least 2.5 ticks."""
+    lost_s: Positive = 0.09
+    """Age at which the robot stops; at least 4.5 ticks."""
+    watchdog_s: Annotated[float, Field(gt=0, le=10)] = 0.08
+    """Silence from the loop that stops the robot; at least 3 ticks."""
+
+    def sensor(self, name: str) -> SensorLimits:
+        return self.sensors.get(name) or SensorLimits()
+
+    def silence_s(self, period_s: float) -> float:
+        return max(self.watchdog_s, 3 * period_s)
