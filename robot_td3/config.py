@@ -1,0 +1,120 @@
+"""A robot's config: one TOML file and the URDF that it names, checked as a whole before anything starts."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from robot_td3.errors import InputError
+from robot_td3.files import MIB, read_limited
+from robot_td3.registration import CONFIGS, bundled_robots
+from robot_td3.safety.layout import CommandChannel, Layout, SensorChannel
+from robot_td3.safety.settings import LqrFallback, SafetySettings
+from robot_td3.settings import Settings, read_toml, validate, with_overrides
+from robot_td3.sim.settings import Encoder, SimSettings
+from robot_td3.sim.urdf import parse_urdf
+from robot_td3.task import TaskSettings
+from robot_td3.train_settings import TrainSettings
+
+MAX_URDF_BYTES = 4 * MIB
+MAX_DELAY_TICKS = 200
+VELOCITY_WINDOW_S = 0.01
+"""Above 100 Hz, velocities are smoothed over this time, or one encoder count would read as a large speed."""
+# Channel names become field names in logs and travel in the device's handshake.
+_CHANNEL_NAME = re.compile(r"[a-z](_?[a-z0-9]){0,31}")
+_DRIVES: dict[str, Literal["effort", "velocity", "position"]] = {
+    "torque": "effort",
+    "dc": "effort",
+    "velocity": "velocity",
+    "position": "position",
+}
+
+
+class RobotConfig(Settings):
+    format: Literal[1] = 1
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_. -]{0,31}$")]
+    urdf: str
+    """Path of the URDF, relative to the config."""
+    urdf_text: str
+    """Filled in from that file, so that a policy carries its robot's kinematics and inertia."""
+    rate_hz: Annotated[float, Field(ge=1, le=2000, strict=True)]
+    sim: SimSettings
+    task: TaskSettings
+    safety: SafetySettings
+    train: TrainSettings = Field(default_factory=lambda: TrainSettings.model_validate({}))
+
+    @property
+    def period_s(self) -> float:
+        return 1 / self.rate_hz
+
+    @property
+    def episode_ticks(self) -> int:
+        return round(self.task.episode_s * self.rate_hz)
+
+    @cached_property
+    def layout(self) -> Layout:
+        sliding = {link.joint: link.kind == "prismatic" for link in parse_urdf(self.urdf_text) if link.moves}
+        named = [(f"sim.joints.{name}", name) for name in self.sim.joints]
+        named += [(f"sim.motors.{name}.joint", motor.joint) for name, motor in self.sim.motors.items()]
+        encoders = {name: sensor for name, sensor in self.sim.sensors.items() if isinstance(sensor, Encoder)}
+        named += [(f"sim.sensors.{name}.joint", sensor.joint) for name, sensor in encoders.items()]
+        for field, joint in named:
+            if joint not in sliding:
+                raise ValueError(f"{field}: the URDF's moving joints are {', '.join(sliding)}, not {joint!r}")
+
+        sensors = tuple(
+            SensorChannel(name, "m" if sliding[sensor.joint] else "rad")
+            if isinstance(sensor, Encoder)
+            else SensorChannel(name, "degC" if sensor.kind == "temperature" else "V")
+            for name, sensor in self.sim.sensors.items()
+        )
+        unclaimed = {sensor.joint: list(self.sim.sensors).index(name) for name, sensor in encoders.items()}
+        commands = []
+        for name, motor in self.sim.motors.items():
+            if motor.joint not in unclaimed:
+                raise ValueError(f"sim.motors.{name}: its joint needs an encoder, and no other motor")
+            sensor = unclaimed.pop(motor.joint)
+            length = sensors[sensor].unit
+            effort = "N" if length == "m" else "Nm"
+            unit = {"torque": effort, "dc": "V", "velocity": f"{length}/s", "position": length}[motor.model]
+            commands.append(CommandChannel(name, unit, _DRIVES[motor.model], sensor, self.sim.weakest(name)))
+        lag_s = max(self.period_s, VELOCITY_WINDOW_S) - self.period_s / 2
+        return Layout(sensors, tuple(commands), self.period_s, self.sim.longest_delay_s, lag_s)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in (*self.sim.sensors, *self.sim.motors):
+            if not _CHANNEL_NAME.fullmatch(name):
+                raise ValueError(f"{name!r}: name sensors and motors in lower case, like left_wheel_2")
+        if self.sim.longest_delay_s > MAX_DELAY_TICKS * self.period_s:
+            raise ValueError(f"sim.delay_s is in seconds, and may be {MAX_DELAY_TICKS} ticks at most")
+        self.layout.check(self.safety)
+        self.task.check(self.layout)
+        if isinstance(lqr := self.safety.fallback, LqrFallback):
+            for name in (lqr.target.keys() | lqr.tolerance.keys()) - self.sim.sensors.keys():
+                raise ValueError(f"safety.fallback: {name!r} is not one of {', '.join(self.sim.sensors)}")
+        return self
+
+
+def find_config(config: str | Path) -> Path:
+    """`config` is a path, or the name of a bundled robot."""
+    if Path(config).is_file():
+        return Path(config)
+    if str(config) in bundled_robots():
+        return Path(CONFIGS, f"{config}.toml")
+    raise InputError(f"{config}: no such config file. The bundled robots are: {', '.join(bundled_robots())}.")
+
+
+def load_config(config: str | Path, overrides: Iterable[str] = ()) -> RobotConfig:
+    """Read and check a config. Each override is `section.key=value`."""
+    path = find_config(config)
+    table = with_overrides(read_toml(path, "config"), overrides)
+    if not isinstance(table.get("urdf"), str):
+        raise InputError(f'{path}: urdf: this key is required, such as urdf = "robot.urdf".')
+    urdf = path.parent / table["urdf"]
+    # Names and numbers are all that is read, so a comment in another encoding does no harm.
+    text = read_limited(urdf, "URDF", MAX_URDF_BYTES).decode("utf-8-sig", errors="replace").strip()
+    return validate(RobotConfig, table | {"urdf_text": text}, path)

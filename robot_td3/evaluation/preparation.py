@@ -1,0 +1,66 @@
+"""From a config to a Setup: designs its LQR fallback, or reads its second policy."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from robot_td3.arrays import Floats
+from robot_td3.config import RobotConfig, find_config, load_config
+from robot_td3.errors import InputError
+from robot_td3.policy import Setup, load_policy
+from robot_td3.safety.settings import LqrFallback, PolicyFallback
+from robot_td3.sim.linearize import linearize
+from robot_td3.sim.settings import Encoder
+
+
+def load_setup(config: str | Path, overrides: Iterable[str] = (), plugin: Path | None = None) -> Setup:
+    """`config` is a path, or the name of a bundled robot."""
+    return prepare(load_config(config, overrides), find_config(config).parent, plugin)
+
+
+def prepare(config: RobotConfig, folder: Path, plugin: Path | None = None) -> Setup:
+    fallback = config.safety.fallback
+    if isinstance(fallback, LqrFallback):
+        return Setup(config, _design_lqr(config, fallback), plugin)
+    if isinstance(fallback, PolicyFallback):
+        second = load_policy(folder / fallback.file)
+        if _interface(second.config) != _interface(config):
+            raise InputError(f"{fallback.file}: a fallback policy needs the same sensors, motors and rate.")
+        return Setup(config, {"policy": np.frombuffer(second.to_bytes(), np.uint8)}, plugin)
+    return Setup(config, {}, plugin)
+
+
+def _interface(config: RobotConfig) -> object:
+    return config.rate_hz, config.layout.sensors, [(c.name, c.unit) for c in config.layout.commands]
+
+
+def _design_lqr(config: RobotConfig, settings: LqrFallback) -> dict[str, Floats]:
+    from scipy.linalg import solve_discrete_are  # Slow to import, and only this fallback needs it.
+
+    names = list(config.sim.sensors)
+    target = np.array([settings.target.get(name, config.safety.sensor(name).home) for name in names])
+    sensor_of = {
+        s.joint: names.index(name) for name, s in config.sim.sensors.items() if isinstance(s, Encoder)
+    }
+    pose = {joint: float(target[sensor]) for joint, sensor in sensor_of.items()}
+    model = linearize(config.sim, config.urdf_text, config.period_s, pose)
+    if unseen := [joint for joint in model.joints if joint not in sensor_of]:
+        raise InputError(
+            f"safety.fallback: an LQR needs an encoder on every joint, and {unseen[0]} has none."
+        )
+
+    # Bryson's rule: an error of one tolerance costs as much as a full command.
+    sensors = np.array([sensor_of[joint] for joint in model.joints])
+    state_cost = np.zeros(len(model.a))
+    state_cost[: len(sensors)] = [settings.tolerance.get(names[sensor], 1.0) ** -2 for sensor in sensors]
+    limits = [config.safety.commands[name] for name in config.sim.motors]
+    command_cost = np.diag([((limit.max - limit.min) / 2) ** -2 for limit in limits])
+    try:
+        cost = solve_discrete_are(model.a, model.b, np.diag(state_cost), command_cost)
+    except (ValueError, np.linalg.LinAlgError) as error:
+        raise InputError("safety.fallback: the motors cannot stabilize the robot at this target.") from error
+    gain = np.zeros((len(limits), 2 * len(names) + len(limits)))
+    columns = [*sensors, *(len(names) + sensors), *range(2 * len(names), gain.shape[1])]
+    gain[:, columns] = np.linalg.solve(command_cost + model.b.T @ cost @ model.b, model.b.T @ cost @ model.a)
+    return {"gain": gain, "target": target, "command": model.command}

@@ -1,0 +1,84 @@
+"""Simulated robots behind the pipeline: the loop that training and evaluation share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_td3.arrays import Bools, Floats
+from robot_td3.errors import InputError
+from robot_td3.observer import Reading
+from robot_td3.pipeline import Pipeline
+from robot_td3.policy import Setup
+from robot_td3.safety.faults import Mode
+from robot_td3.safety.supervisor import Decision
+from robot_td3.sim.simulator import Simulator, UnstableSimulationError
+from robot_td3.task import Referee
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What one tick really did, judged on the true state at every physics step. One row a robot."""
+
+    reward: Floats
+    margin: Floats
+    """The least distance to a hard limit; negative if one was crossed."""
+    on_target: Bools
+    takeover: Bools
+    stopping: Bools
+
+
+class SimulatedRobots:
+    def __init__(self, setup: Setup, count: int, *, training: bool = False) -> None:
+        config = setup.config
+        self.pipeline = Pipeline(setup, count)
+        self.simulator = Simulator(config.sim, config.urdf_text, count, config.period_s)
+        self.referee = Referee(config.task, config.safety, config.layout)
+        self._period_s, self._training = config.period_s, training
+        self.ticks = np.zeros(count, np.int64)
+        """Since each episode began."""
+        self._last_sent = self.pipeline.supervisor.sent
+        self.reading: Reading
+
+    def reset(self, rows: Sequence[int], seeds: Sequence[int]) -> None:
+        """Begin new episodes. Each depends on its seed alone."""
+        chosen, at_rest = np.zeros((2, len(self.ticks)), np.bool_)
+        for row, seed in zip(rows, seeds, strict=True):
+            chosen[row], at_rest[row] = True, self.simulator.reset(row, seed, training=self._training)
+        self.ticks[chosen] = 0
+        self._read(steady=True)
+        self.pipeline.start(chosen, self.reading, at_rest)
+        self._last_sent = self.pipeline.supervisor.sent
+
+    def advance(self, decision: Decision) -> Outcome:
+        """Send the decision, simulate one tick, and observe."""
+        simulator, sensors, sent = self.simulator, self.simulator.sensors, decision.command
+        stopped = decision.mode == Mode.STOPPED.value
+        for row in (stopped & ~self.pipeline.supervisor.holding).nonzero()[0].tolist():
+            simulator.actuators.powered[row] = False
+        simulator.send(sent)
+        try:
+            path = simulator.advance(simulator.steps_per_tick)
+        except UnstableSimulationError as error:
+            raise InputError(f"{error}.") from error
+        position, velocity = sensors.true_values(path), sensors.true_rates(path)
+        self.ticks += 1
+        self._read(steady=False)
+        self.pipeline.observe(self.reading)
+        overshoot = self.pipeline.supervisor.envelope.overshoot(self.pipeline.estimate)
+        takeover = decision.mode != Mode.POLICY.value
+        last, self._last_sent = self._last_sent, sent
+        return Outcome(
+            reward=self.referee.reward(position[-1], velocity[-1], overshoot, sent, last, takeover),
+            margin=np.minimum.reduce(self.referee.margin(position, velocity), axis=(0, 2)),
+            on_target=np.logical_and.reduce(self.referee.on_target(position)),
+            takeover=takeover,
+            stopping=decision.mode >= Mode.PARKING.value,
+        )
+
+    def _read(self, *, steady: bool) -> None:
+        time_s = self.ticks[:, None] * self._period_s
+        self.reading = Reading(time_s, time_s, self.simulator.read(steady=steady))
+
+    def close(self) -> None:
+        self.simulator.close()

@@ -1,0 +1,112 @@
+"""From readings to observations: velocity estimates, lost readings, history and the task's terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_td3.arrays import Bools, Floats
+from robot_td3.config import VELOCITY_WINDOW_S
+from robot_td3.safety.layout import Estimate, Layout
+from robot_td3.task import ObservationTerm, channel_names
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One row a robot, in SI units. A lost reading is NaN."""
+
+    host_s: Floats
+    """(robot, 1): when the tick began, by the host's clock."""
+    device_s: Floats
+    """(robot, 1): when the values were measured, by the device's clock."""
+    values: Floats
+    """(robot, sensor)."""
+
+
+class Estimator:
+    """A reading is usable if it is all finite, and newer than the last usable one."""
+
+    def __init__(self, layout: Layout, count: int) -> None:
+        self._moves = np.array([float(sensor.is_position) for sensor in layout.sensors])
+        self._values, self._velocity = np.zeros((2, count, len(layout.sensors)))
+        self._device_s, self._seen_s, self._host_s = np.zeros((3, count, 1))
+        self._zero_s = np.zeros((count, 1))
+        self._period_s = np.full((count, 1), layout.period_s)
+        self.estimate = Estimate(self._values, self._velocity, self._velocity, *[self._zero_s] * 3)
+
+    def reset(self, rows: Bools, reading: Reading) -> None:
+        """Start these rows afresh, at rest, from a usable reading."""
+        fresh, old = rows[:, None], self.estimate
+        self._values = np.where(fresh, reading.values, self._values)
+        self._velocity = np.where(fresh, 0.0, self._velocity)
+        self._device_s = np.where(fresh, reading.device_s, self._device_s)
+        self._seen_s = np.where(fresh, reading.host_s, self._seen_s)
+        self._host_s = np.where(fresh, reading.host_s, self._host_s)
+        self.estimate = Estimate(
+            np.where(fresh, reading.values, old.position),
+            self._velocity,
+            *(np.where(fresh, 0.0, array) for array in (old.change, old.interval_s, old.age_s)),
+            np.where(fresh, self._period_s, old.tick_s),
+        )
+
+    def update(self, reading: Reading) -> Estimate:
+        values, device_s, host_s = reading.values, reading.device_s, reading.host_s
+        usable = np.isfinite(values) & (device_s > self._device_s)
+        whole = np.count_nonzero(usable) == usable.size
+        if whole:
+            self._seen_s = host_s
+        else:
+            usable = np.logical_and.reduce(usable, axis=1, keepdims=True)
+            values = np.where(usable, values, self._values)
+            device_s = np.where(usable, device_s, self._device_s)
+            self._seen_s = np.where(usable, host_s, self._seen_s)
+        change, interval_s = values - self._values, device_s - self._device_s
+        surprise = change * self._moves - self._velocity * interval_s
+        velocity = self._velocity + surprise / np.maximum(interval_s, VELOCITY_WINDOW_S)
+        age_s = self._zero_s if whole else host_s - self._seen_s
+        position = values if whole else values + velocity * age_s
+        self.estimate = Estimate(position, velocity, change, interval_s, age_s, host_s - self._host_s)
+        self._values, self._velocity, self._device_s, self._host_s = values, velocity, device_s, host_s
+        return self.estimate
+
+
+class Observer:
+    """Keeps the latest ticks of everything that a term can ask for, and picks the terms from them."""
+
+    def __init__(self, terms: Sequence[ObservationTerm], layout: Layout, count: int) -> None:
+        self.estimator = Estimator(layout, count)
+        sensors = len(layout.sensors)
+        parts = {"position": [0], "angle": [1, 2], "velocity": [3], "command": [4]}
+        width = 4 * sensors + len(layout.commands)
+        picks = [
+            (age * width + part * sensors + channel_names(term, layout).index(term.of), 1 / term.unit)
+            for term in terms
+            for age in range(term.history)
+            for part in parts[term.term]
+        ]
+        self._columns = np.array([column for column, _ in picks])
+        self._scale = np.array([scale for _, scale in picks])
+        self._width = width
+        self._history = np.zeros((count, max(term.history for term in terms) * width))
+
+    @property
+    def size(self) -> int:
+        return self._columns.size
+
+    def reset(self, rows: Bools, sent: Floats) -> Floats:
+        """Fill the history of these rows, once the estimator has been reset. Returns all observations."""
+        self._history[rows] = np.tile(self._frame(sent)[rows], self._history.shape[1] // self._width)
+        return self._pick()
+
+    def update(self, reading: Reading, sent: Floats) -> Floats:
+        self.estimator.update(reading)
+        self._history = np.concatenate([self._frame(sent), self._history[:, : -self._width]], axis=1)
+        return self._pick()
+
+    def _frame(self, sent: Floats) -> Floats:
+        position, velocity = self.estimator.estimate.position, self.estimator.estimate.velocity
+        return np.concatenate([position, np.sin(position), np.cos(position), velocity, sent], axis=1)
+
+    def _pick(self) -> Floats:
+        observation: Floats = self._history.take(self._columns, axis=1) * self._scale
+        return observation

@@ -1,0 +1,82 @@
+"""A rig file: one physical unit's port settings, signs, zeros and tighter limits. It needs no retraining."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from robot_td3.config import RobotConfig
+from robot_td3.errors import InputError
+from robot_td3.safety.settings import Positive, SafetySettings
+from robot_td3.settings import Settings, read_toml, validate, with_overrides
+
+DEFAULT_BAUD = 115_200
+_LIMITS = {"min", "max", "max_speed", "slew_per_s"}
+
+
+class _Channel(Settings):
+    model_config = ConfigDict(strict=True)
+
+    sign: Literal[1, -1] = 1
+    zero: float = 0.0
+    """The policy's value is `sign * (device's value - zero)`."""
+    min: float | None = None
+    max: float | None = None
+
+
+class RigSensor(_Channel):
+    max_speed: Positive | None = None
+
+
+class RigCommand(_Channel):
+    slew_per_s: Positive | None = None
+
+
+class Rig(Settings):
+    format: Literal[1] = 1
+    baud: Annotated[int, Field(ge=1200, le=12_000_000, strict=True)] = DEFAULT_BAUD
+    sensors: dict[str, RigSensor] = Field(default_factory=dict)
+    commands: dict[str, RigCommand] = Field(default_factory=dict)
+
+    def tighten(self, config: RobotConfig, source: object = "the rig") -> SafetySettings:
+        """The config's safety settings within this rig's limits. A looser limit is refused."""
+        table = config.safety.model_dump()
+        for name in config.sim.sensors:
+            table["sensors"][name] = config.safety.sensor(name).model_dump()
+        for group, channels in (("sensors", self.sensors), ("commands", self.commands)):
+            for name, channel in channels.items():
+                if name not in table[group]:
+                    raise InputError(f"{source}: {group}.{name}: the policy has {', '.join(table[group])}.")
+                for key, value in channel.model_dump(include=_LIMITS, exclude_none=True).items():
+                    _tighten(table[group][name], key, value, f"{source}: {group}.{name}.{key}")
+        for command in config.layout.commands:
+            if command.drive != "position" and self.commands.get(command.name, RigCommand()).zero:
+                raise InputError(f"{source}: commands.{command.name}.zero: only a position has a zero.")
+            if command.drive == "effort":  # Less torque brakes less, so the look-ahead must step in sooner.
+                old, new = config.safety.commands[command.name], table["commands"][command.name]
+                share = min(new[end] / getattr(old, end) for end in ("min", "max") if getattr(old, end))
+                sensor = table["sensors"][config.layout.sensors[command.sensor].name]
+                sensor["braking"] = sensor["braking"] and sensor["braking"] * share
+        safety = validate(SafetySettings, table, source)
+        try:
+            config.layout.check(safety)
+        except ValueError as error:
+            raise InputError(f"{source}: {error}.") from error
+        return safety
+
+
+def _tighten(limits: dict[str, Any], key: str, value: float, where: str) -> None:
+    old = limits[key]
+    if old is not None and (value < old if key == "min" else value > old):
+        raise InputError(
+            f"{where}: {value} is looser than the policy's {old}. A rig can only tighten limits."
+        )
+    limits[key] = value
+
+
+def load_rig(path: Path | None = None, overrides: Iterable[str] = ()) -> Rig:
+    """Each override is a rig key, such as `sensors.arm.max=1.8`; the config's `safety.` may precede it."""
+    overrides = [override.removeprefix("safety.") for override in overrides]
+    table = with_overrides({} if path is None else read_toml(path, "rig file"), overrides)
+    return validate(Rig, table, path or "--set (on a port it changes the rig, and only tightens limits)")

@@ -1,0 +1,131 @@
+"""Any robot's config as a Gymnasium env, single or vector, with the supervisor inside."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from robot_td3.evaluation.preparation import load_setup
+from robot_td3.evaluation.rollout import SimulatedRobots
+from robot_td3.policy import Setup
+
+Array = NDArray[Any]
+_OBSERVATION_BOUND = 1e6
+
+
+class RobotVectorEnv(VectorEnv[Array, Array, Array]):
+    """Actions lie within [-1, 1], and are scaled to each motor's range.
+
+    An episode terminates when the supervisor stops the robot or a hard limit is crossed, and is truncated at
+    the task's length. With `training`, some episodes begin from the config's `training_start`.
+    """
+
+    def __init__(
+        self,
+        num_envs: int,
+        config: str | Path | Setup,
+        *,
+        overrides: Iterable[str] = (),
+        plugin: Path | None = None,
+        training: bool = False,
+        autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        self._setup = setup = config if isinstance(config, Setup) else load_setup(config, overrides, plugin)
+        self._robots = SimulatedRobots(setup, num_envs, training=training)
+        self._autoreset = AutoresetMode(autoreset_mode)
+        self.metadata = {"autoreset_mode": self._autoreset}
+        self.num_envs = num_envs
+        size = self._robots.pipeline.observation.shape[1]
+        self.single_observation_space = Box(-_OBSERVATION_BOUND, _OBSERVATION_BOUND, (size,), np.float32)
+        self.single_action_space = Box(-1.0, 1.0, (len(setup.config.sim.motors),), np.float32)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._success_ticks = round(setup.config.task.success_s * setup.config.rate_hz)
+        self._ticks_on_target = np.zeros(num_envs, np.int64)
+        self._ended = np.zeros(num_envs, np.bool_)
+        self._everyone = np.ones(num_envs, np.bool_)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        """`options["reset_mask"]` resets only some of the robots."""
+        super().reset(seed=seed)
+        self._restart((options or {}).get("reset_mask", self._everyone))
+        return self._observation(), {"true_state": self._true_state(), "_true_state": self._everyone}
+
+    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        robots = self._robots
+        proposed = self._setup.scale(np.reshape(actions, (self.num_envs, -1)))
+        outcome = robots.advance(robots.pipeline.decide(proposed))
+        violation = outcome.margin < 0
+        terminated = violation | outcome.stopping
+        truncated = ~terminated & (robots.ticks >= self._setup.config.episode_ticks)
+        self._ticks_on_target = (self._ticks_on_target + 1) * outcome.on_target
+        reward, live = outcome.reward, self._everyone
+        if self._autoreset == AutoresetMode.NEXT_STEP and self._ended.any():
+            live = ~self._ended
+            self._restart(self._ended)
+            reward, terminated, truncated = reward * live, terminated & live, truncated & live
+        info = {"takeover": outcome.takeover, "_takeover": live}
+        self._ended = ended = terminated | truncated
+        if np.count_nonzero(ended):
+            success = truncated & (self._ticks_on_target >= self._success_ticks)
+            info |= {"is_success": success, "_is_success": ended, "violation": violation, "_violation": ended}
+            if self._autoreset == AutoresetMode.SAME_STEP:
+                info |= {"final_obs": self._observation(), "_final_obs": ended}
+                info |= {"final_true_state": self._true_state(), "_final_true_state": ended}
+                self._restart(ended)
+        info |= {"true_state": self._true_state(), "_true_state": self._everyone}
+        return self._observation(), reward, terminated, truncated, info
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._robots.close()
+
+    def _restart(self, mask: Array) -> None:
+        rows = mask.nonzero()[0].tolist()
+        self._robots.reset(rows, self.np_random.integers(2**63, size=len(rows)).tolist())
+        self._ticks_on_target[rows] = 0
+        self._ended = self._ended & ~mask
+
+    def _observation(self) -> Array:
+        return self._robots.pipeline.observation.astype(np.float32)
+
+    def _true_state(self) -> Array:
+        """Each joint's true speed in tens, and the episode's delay in ticks: what the sensors hide most."""
+        simulator = self._robots.simulator
+        delay = simulator.parameters["delay"] * self._setup.config.rate_hz
+        return np.concatenate([simulator.state[..., 1] / 10, delay], axis=1, dtype=np.float32)
+
+
+class RobotEnv(gymnasium.Env[Array, Array]):
+    """A batch of one. Takes the same arguments as `RobotVectorEnv`."""
+
+    def __init__(self, config: str | Path | Setup, render_mode: None = None, **arguments: Any) -> None:
+        self._batch = RobotVectorEnv(1, config, autoreset_mode=AutoresetMode.DISABLED, **arguments)
+        self.observation_space = self._batch.single_observation_space
+        self.action_space = self._batch.single_action_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._batch.np_random = self.np_random
+        observation, info = self._batch.reset()
+        return observation[0], _first(info)
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self._batch.step(action)
+        return observation[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), _first(info)
+
+    def close(self) -> None:
+        self._batch.close()
+
+
+def _first(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: value[0] if value.ndim > 1 else value.item() for key, value in info.items() if key[0] != "_"}

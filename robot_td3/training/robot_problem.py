@@ -1,0 +1,81 @@
+"""Training a robot from its config."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gymnasium.vector import AutoresetMode
+
+from robot_td3.actor import Actor
+from robot_td3.evaluation.preparation import load_setup
+from robot_td3.evaluation.results import Episode, summarize
+from robot_td3.evaluation.simulated import run_episodes
+from robot_td3.policy import Policy, Setup
+from robot_td3.training.envs import RobotVectorEnv
+from robot_td3.training.problem import Score
+
+if TYPE_CHECKING:
+    from robot_td3.training.trainer import TrainResult
+
+# Validation goes on while nearly every episode succeeds with no takeover, so a poor policy costs little.
+# Each stage is (episodes so far, flawed ones allowed). A policy flawed 2% of the time passes 1 time in 250.
+_STAGES = ((16, 0), (128, 0), (384, 1))
+# Far above the seeds that users give to `eval`, so that its episodes are fresh.
+_VALIDATION_SEEDS = 2**62
+
+
+@dataclass(frozen=True)
+class RobotProblem:
+    setup: Setup
+
+    def make_envs(self, count: int) -> RobotVectorEnv:
+        return RobotVectorEnv(count, self.setup, training=True, autoreset_mode=AutoresetMode.SAME_STEP)
+
+    def validate(self, actor: Actor, seed: int) -> Score:
+        propose, first = Policy(self.setup, actor).propose, _VALIDATION_SEEDS + 1000 * seed
+        episodes: list[Episode] = []
+        for total, allowed in _STAGES:
+            seeds = range(first + len(episodes), first + total)
+            episodes += run_episodes(self.setup, lambda *_: propose, seeds, run_on=False)
+            flawed = sum(not episode.success or episode.takeovers > 0 for episode in episodes)
+            if flawed > allowed:
+                break
+        result = summarize(episodes)
+        # The lower confidence bound lets 126 of 128 outrank 16 of 16.
+        rank = (result.success_interval[0], -result.takeover_episodes / len(episodes), result.mean_return)
+        details = {"episodes": len(episodes), "takeover_rate": result.takeover_episodes / len(episodes)}
+        good = flawed <= allowed and not result.violations
+        return Score(result.mean_return, result.success_rate, rank, good, details)
+
+    def save(self, actor: Actor, path: Path) -> None:
+        Policy(self.setup, actor).save(path)
+
+
+def train(
+    config: str | Path,
+    out: str | Path,
+    *,
+    overrides: Iterable[str] = (),
+    plugin: Path | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    device: str = "cpu",
+    progress: bool = True,
+) -> "TrainResult":
+    """Train `config`, a path or a bundled robot's name, and write `out/policy.safetensors`."""
+    setup = load_setup(config, overrides, plugin)
+    from robot_td3.training.trainer import fit  # After the config is checked: torch takes a second to load.
+
+    task = hashlib.sha256(setup.config.model_dump_json(exclude={"train"}).encode()).hexdigest()
+    return fit(
+        RobotProblem(setup),
+        setup.config.train,
+        Path(out),
+        seed=seed,
+        resume=resume,
+        device=device,
+        progress=progress,
+        task=task,
+    )
