@@ -48,14 +48,18 @@ class GymProblem:
     def validate(self, actor: Actor, seed: int) -> Score:
         """Good means that the mean return is two standard errors above the target."""
         policy, count = self._policy(actor), self.settings.validation_episodes
-        target = self.spec.reward_threshold if self.settings.target_return is None else self.settings.target_return
+        target = (
+            self.spec.reward_threshold if self.settings.target_return is None else self.settings.target_return
+        )
         target = math.inf if target is None else target
         with closing(make_env(self.spec, self.settings.history)) as env:
             episodes = [play(policy, env, seed + index) for index in range(count)]
             if promising := summarize(self.env_id, episodes).mean_return >= target:
                 episodes += [play(policy, env, seed + i) for i in range(count, CONFIRMATION_FACTOR * count)]
         result = summarize(self.env_id, episodes)
-        good = promising and result.mean_return - 2 * result.std_return / math.sqrt(len(episodes) - 1) >= target
+        good = (
+            promising and result.mean_return - 2 * result.std_return / math.sqrt(len(episodes) - 1) >= target
+        )
         details = {"std_return": result.std_return}
         return Score(result.mean_return, result.success_rate, (result.mean_return,), good, details)
 
@@ -88,4 +92,13 @@ def train_gym(
         from robot_td3.training.trainer import fit
 
         task = f"gym:{problem.spec.id}"
-        return fit(problem, settings, Path(out), seed=seed, resume=resume, device=device, progress=progress, task=task)
+        return fit(
+            problem,
+            settings,
+            Path(out),
+            seed=seed,
+            resume=resume,
+            device=device,
+            progress=progress,
+            task=task,
+        )

@@ -46,7 +46,9 @@ def relu_backward(gradient: Tensor, output: Tensor) -> Tensor:
 
 
 @_kernel
-def adam_step(values: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: Tensor, rate: Tensor) -> None:
+def adam_step(
+    values: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: Tensor, rate: Tensor
+) -> None:
     """Adam's step number `step`, in place. `torch.optim` wraps this kernel in a second of imports."""
     torch._fused_adam_(
         [values],

@@ -32,7 +32,9 @@ class CriticReport:
 
 
 class Learner:
-    def __init__(self, settings: TrainSettings, layout: Layout, plan: Plan, seed: int, env_steps: int = 0) -> None:
+    def __init__(
+        self, settings: TrainSettings, layout: Layout, plan: Plan, seed: int, env_steps: int = 0
+    ) -> None:
         self._settings = settings
         self._layout = layout
         self._device = plan.device
@@ -85,7 +87,9 @@ class Learner:
     def actor(self, parameters: Tensor | None = None) -> Actor:
         """The actor as it stands, or as it stood when its `parameters` were copied."""
         parameters = self.engine.state.actor if parameters is None else parameters
-        weights, biases = ([part.numpy() for part in parts] for parts in self.td3.actor.unpack(parameters.cpu()))
+        weights, biases = (
+            [part.numpy() for part in parts] for parts in self.td3.actor.unpack(parameters.cpu())
+        )
         seen = slice(self._layout.observation_size)
         return Actor(weights, biases, self.normalizer.mean[seen], self.normalizer.std[seen])
 

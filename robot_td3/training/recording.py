@@ -113,7 +113,9 @@ class Recording(TorchFunctionMode):
         unbound = parts[0].ndim < whole.ndim
         sizes = np.array([1 if unbound else part.shape[axis] for part in parts])
         names = [f"value{len(self._nodes)}.{index}" for index in range(len(parts))]
-        self._nodes.append(helper.make_node("Split", [self._name(whole), self._name(sizes)], names, axis=axis))
+        self._nodes.append(
+            helper.make_node("Split", [self._name(whole), self._name(sizes)], names, axis=axis)
+        )
         for part, name in zip(parts, names, strict=True):
             self._bind(part, self._node("Squeeze", name, np.array([axis])) if unbound else name)
 

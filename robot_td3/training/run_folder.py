@@ -65,7 +65,9 @@ class RunFolder:
             )
         stored: Mapping[str, Any] = checkpoint.header["settings"]
         wanted = settings.model_dump(mode="json")
-        changed = [f"train.{k}={stored[k]}" for k in FIXED_SETTINGS if k in stored and stored[k] != wanted.get(k)]
+        changed = [
+            f"train.{k}={stored[k]}" for k in FIXED_SETTINGS if k in stored and stored[k] != wanted.get(k)
+        ]
         if changed:
             raise InputError(
                 f"{self.checkpoint}: this run began with {', '.join(changed)}, which cannot change. "

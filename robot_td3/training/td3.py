@@ -48,8 +48,12 @@ class TD3:
     def __init__(self, settings: TrainSettings, layout: Layout, dtype: torch.dtype = torch.float32) -> None:
         self.settings = settings
         self.layout = layout
-        self.actor = Architecture([layout.observation_size, *settings.actor_layers, layout.action_size], dtype)
-        self.critic = Architecture([layout.state_size + layout.action_size, *settings.critic_layers, 1], dtype)
+        self.actor = Architecture(
+            [layout.observation_size, *settings.actor_layers, layout.action_size], dtype
+        )
+        self.critic = Architecture(
+            [layout.state_size + layout.action_size, *settings.critic_layers, 1], dtype
+        )
 
     def initial_state(self, generator: torch.Generator) -> State:
         actor = self.actor.initial(generator)
@@ -99,9 +103,13 @@ class TD3:
         critics = state.critics_target
         if settings.target_critics < settings.critics:
             critics = critics.index_select(0, batch.target_critics)
-        return reduce(torch.minimum, [Network(self.critic, row)(state_actions)[0] for row in critics.unbind()])
+        return reduce(
+            torch.minimum, [Network(self.critic, row)(state_actions)[0] for row in critics.unbind()]
+        )
 
-    def critic_gradient(self, critics: Tensor, state_actions: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def critic_gradient(
+        self, critics: Tensor, state_actions: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The first critic's estimates, and the gradient of the sum of the critics' mean squared errors."""
         estimates, pieces = [], []
         for row in critics.unbind():
@@ -135,7 +143,9 @@ class TD3:
     def action_gradient(self, critics: Tensor, states: Tensor, actions: Tensor) -> Tensor:
         """The gradient of the batch's mean of -Q with respect to each action."""
         objective = self.settings.actor_objective
-        networks = [Network(self.critic, row) for row in critics.unbind()[: 1 if objective == "first" else None]]
+        networks = [
+            Network(self.critic, row) for row in critics.unbind()[: 1 if objective == "first" else None]
+        ]
         state_actions = torch.cat([states, actions], 1)
         passes = [network(state_actions) for network in networks]
         if objective == "min":

@@ -68,7 +68,9 @@ class _Worker:
         try:
             data = cloudpickle.dumps(message)
         except (pickle.PicklingError, TypeError) as error:
-            raise InputError(f"The env cannot be sent to a worker process: {error}. {_ONE_PROCESS}") from error
+            raise InputError(
+                f"The env cannot be sent to a worker process: {error}. {_ONE_PROCESS}"
+            ) from error
         with suppress(BrokenPipeError):  # `receive` says why.
             self._requests.write(data)
             self._requests.flush()
