@@ -54,6 +54,10 @@ class RobotConfig(Settings):
     def episode_ticks(self) -> int:
         return round(self.task.episode_s * self.rate_hz)
 
+    @property
+    def success_ticks(self) -> int:
+        return max(1, round(self.task.success_s * self.rate_hz))
+
     @cached_property
     def layout(self) -> Layout:
         sliding = {link.joint: link.kind == "prismatic" for link in parse_urdf(self.urdf_text) if link.moves}

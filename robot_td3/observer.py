@@ -32,7 +32,7 @@ class Estimator:
         self._device_s, self._seen_s, self._host_s = np.zeros((3, count, 1))
         self._zero_s = np.zeros((count, 1))
         self._period_s = np.full((count, 1), layout.period_s)
-        self.estimate = Estimate(self._values, self._velocity, self._velocity, *[self._zero_s] * 3)
+        self.estimate = Estimate.at_rest(self._values)
 
     def reset(self, rows: Bools, reading: Reading) -> None:
         """Start these rows afresh, at rest, from a usable reading."""

@@ -78,7 +78,7 @@ class Policy:
 
     @classmethod
     def from_file(cls, file: PolicyFile, source: object, plugin: Path | None = None) -> "Policy":
-        """Check the config, the actor's size, and that the stored sample readings give the stored commands."""
+        """Check the config, the actor's size, and that the sample readings give the sample commands."""
         if file.header.get("kind") != "robot":
             raise InputError(f"{source}: this policy is for a Gymnasium env, and can drive no robot.")
         tensors = file.tensors

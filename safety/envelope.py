@@ -47,11 +47,11 @@ class Envelope:
         )
         return overshoot
 
-    def calm(self, estimate: Estimate) -> Bools:
-        """Which robots are far enough inside every fence for the policy to have them."""
-        inside = (self.overshoot(estimate) <= -self._inset) & (np.abs(estimate.velocity) <= self._calm_speed)
-        calm: Bools = np.logical_and.reduce(inside, axis=1)
-        return calm
+    def inside(self, estimate: Estimate) -> Bools:
+        """Which joints are far enough inside their fences for the policy to have them."""
+        slow = np.abs(estimate.velocity) <= self._calm_speed
+        inside: Bools = slow & (self.overshoot(estimate) <= -self._inset)
+        return inside
 
 
 def _reversal_s(settings: SafetySettings, layout: Layout, index: int) -> float:

@@ -59,7 +59,7 @@ class Steer:
 
 
 class Lqr:
-    """`command - gain @ [position - target, velocity, sent - command]`, the short way round for free joints."""
+    """`command - gain @ [position - target, velocity, sent - command]`. Free joints go the short way."""
 
     def __init__(
         self, settings: SafetySettings, layout: Layout, gain: Floats, target: Floats, command: Floats
@@ -73,4 +73,5 @@ class Lqr:
         error = situation.position - self._target
         error = np.where(self._turns_freely, (error + math.pi) % math.tau - math.pi, error)
         state = np.hstack([error, situation.velocity, situation.sent - self._command])
-        return self._command - state @ self._gain.T
+        commands: Floats = self._command - state @ self._gain.T
+        return commands

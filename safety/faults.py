@@ -34,6 +34,7 @@ class Fault(IntFlag):
     JUMP = 1 << 16
     WRAPPED = 1 << 17
     STUCK = 1 << 18
+    UNGUARDED = 1 << 19
 
     ABORT_REQUESTED = 1 << 24
     LOST = 1 << 25
@@ -53,6 +54,8 @@ STOP = 0xFFFF00
 """Faults that take the stop action."""
 EMERGENCY = 0xFFFF000000
 """Faults after which nothing may be steered: the emergency action is taken at once."""
+REQUESTS = int(Fault.STOP_REQUESTED | Fault.RETURN_REQUESTED | Fault.ABORT_REQUESTED)
+"""The bits that mean that nothing went wrong."""
 
 EXPLANATIONS = {
     Fault.BAD_ACTION: "the policy's output is not a finite number",
@@ -74,6 +77,7 @@ EXPLANATIONS = {
     Fault.JUMP: "{} jumped further than it can move; check its sensor",
     Fault.WRAPPED: "{} jumped by a full turn; the device must count across turns",
     Fault.STUCK: "{} does not change though the motor pushes; check its sensor, and the motor's power",
+    Fault.UNGUARDED: "the guardian process has died",
     Fault.BLIND: "the reading of {} cannot be trusted, so its motor cannot be steered",
     Fault.REVERSED: "{} moves its joint against the command; swap its wires, or set its sign in a rig file",
     Fault.STALLED: "{} pushes hard and its joint does not move; look for an obstacle",

@@ -69,7 +69,7 @@ class Monitors:
         self._work_against = signals.add(Fault.REVERSED, by_command, self._against)
         self._saturated_s = signals.add(Fault.SATURATED, by_command, settings.saturation_s)
         self._stalled_s = signals.add(Fault.STALLED, by_command, settings.stall_s)
-        ages_s = [max(settings.stale_s, 2.5 * period_s), max(settings.lost_s, 4.5 * period_s)]
+        ages_s = [settings.stale_after_s(period_s), settings.lost_after_s(period_s)]
         self._age_s = signals.add([Fault.STALE, Fault.LOST], ["", ""], ages_s)
         self._tick_s = signals.add(Fault.HOST_STALLED, [""], settings.silence_s(period_s))
         self._missed = signals.add(Fault.OVERRUN, [""], OVERRUN_SHARE)

@@ -30,4 +30,5 @@ class RestDetector:
     @property
     def centre(self) -> Floats:
         """The middle of the motion that remains: where a hanging joint will settle."""
-        return (self._low + self._high) / 2
+        centre: Floats = (self._low + self._high) / 2
+        return centre

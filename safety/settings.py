@@ -159,5 +159,11 @@ class SafetySettings(_Table):
     def sensor(self, name: str) -> SensorLimits:
         return self.sensors.get(name) or SensorLimits()
 
+    def stale_after_s(self, period_s: float) -> float:
+        return max(self.stale_s, 2.5 * period_s)
+
+    def lost_after_s(self, period_s: float) -> float:
+        return max(self.lost_s, 4.5 * period_s)
+
     def silence_s(self, period_s: float) -> float:
         return max(self.watchdog_s, 3 * period_s)

@@ -107,7 +107,8 @@ class Supervisor:
 
         recovering = self.mode == _FALLBACK
         if recovering.any():
-            self._troubled_s = np.where(tripped | ~self.envelope.calm(estimate), now_s, self._troubled_s)
+            calm = np.logical_and.reduce(self.envelope.inside(estimate), axis=1)
+            self._troubled_s = np.where(tripped | ~calm, now_s, self._troubled_s)
             self._flag(recovering & (now_s - self._entered_s > settings.recovery_s), Fault.FALLBACK_FAILED)
             self._enter(recovering & (now_s - self._troubled_s >= settings.calm_s), _POLICY)
 

@@ -6,7 +6,7 @@ from robot_td3.sim.urdf import Floats
 
 
 class DelayLine:
-    """Commands in flight, in the order sent. One that lands within a physics step acts for its share of it."""
+    """Commands in flight, in the order sent. One that lands within a physics step acts for part of it."""
 
     def __init__(self, count: int, width: int, depth: int, step_s: float) -> None:
         self._step_s = step_s

@@ -14,7 +14,7 @@ _NUDGE = 1e-4
 
 @dataclass(frozen=True)
 class LinearModel:
-    """`x' = a x + b (u - command)`, where x is positions from the pose, speeds, and the last `u - command`."""
+    """`x' = a x + b (u - command)`. x is positions from the pose, speeds, and the last `u - command`."""
 
     joints: list[str]
     a: Floats

@@ -1,7 +1,6 @@
 """A batch of randomized robots, built from a URDF and the `[sim]` table alone."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -93,7 +92,7 @@ class Simulator:
         self._delay.send(commands, np.maximum(delay_s, 0.0))
 
     def advance(self, steps: int) -> Floats:
-        """Run physics steps. Returns the true state after each, as (step, robot, joint, [position, speed])."""
+        """Run physics steps. Returns the true state after each: (step, robot, joint, [position, speed])."""
         path = np.empty((steps, *self.state.shape))
         state = self.state
         for index, commands in enumerate(self._delay.advance(steps)):
@@ -107,9 +106,6 @@ class Simulator:
 
     def read(self, *, steady: bool = False) -> Floats:
         return self.sensors.read(self.state, steady=steady)
-
-    def joint_indices(self, names: Sequence[str]) -> list[int]:
-        return [self.joints.index(name) for name in names]
 
     def close(self) -> None:
         self._world.close()

@@ -1,0 +1,155 @@
+"""The device's side of the serial protocol, over a simulated robot. Firmware must behave like this."""
+
+import math
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_td3.config import RobotConfig
+from robot_td3.hardware import messages
+from robot_td3.hardware.frames import Frame, FrameParser, encode
+from robot_td3.hardware.messages import Channel, Info
+from robot_td3.hardware.plant import Plant
+from robot_td3.rig import DEFAULT_BAUD
+
+BOOT_S = 1.0
+BOOT_TEXT = b"\x00\xf8\xc0rst:0x1 (POWERON_RESET)\r\nready\r\n"
+
+
+@dataclass(frozen=True)
+class DeviceOptions:
+    seed: int = 0
+    """Draws the robot's parameters and start state."""
+    baud: int = DEFAULT_BAUD
+    watchdog: bool = True
+    """Turn it off to imitate a servo that has none."""
+    reset_on_open: bool = False
+    """Like an Arduino with incremental encoders: each opening reboots it, and it loses its zeros."""
+
+
+@dataclass(frozen=True)
+class DeviceEvent:
+    time_s: float
+    what: str
+    least_margin: float
+    """The closest that the true state has come to a hard limit so far."""
+
+
+class Device:
+    def __init__(
+        self, config: RobotConfig, options: DeviceOptions, report: Callable[[DeviceEvent], None]
+    ) -> None:
+        self.plant = Plant(config, options.seed)
+        self._options, self._report = options, report
+        layout, limits = config.layout, config.safety.commands
+        sensors = [Channel(s.name, s.unit, options.reset_on_open and s.is_position) for s in layout.sensors]
+        commands = [
+            Channel(c.name, c.unit, False, limits[c.name].min, limits[c.name].max) for c in layout.commands
+        ]
+        self._channels = sensors + commands
+        self._info = Info(messages.VERSION, len(sensors), len(commands), config.name)
+        self._incremental = np.array([sensor.incremental for sensor in sensors])
+        self._low, self._high = np.array([(command.low, command.high) for command in commands]).T
+        self._state, self._command = messages.state_body(len(sensors)), messages.command_body(len(commands))
+        self._zero = messages.zero_body(len(sensors))
+        self._offset = np.zeros(len(sensors))
+        self._parser = FrameParser()
+        self._booted_s = self._watchdog_s = 0.0
+        self._epoch = self._last_sequence = 0
+        self._hold_on_timeout = self._holding = self._homed = False
+        self.armed = False
+        self.fault_code = 0
+        self.expires_s = math.inf
+        """When the watchdog fires."""
+        self.on_command: Callable[[Frame], None] = lambda frame: None
+        """Called with each command that is obeyed."""
+
+    def advance_to(self, now_s: float) -> None:
+        if self.expires_s <= now_s:
+            self.plant.advance_to(self.expires_s)
+            self._disarm(self._hold_on_timeout, "disarmed by its watchdog", self.expires_s)
+        self.plant.advance_to(now_s)
+
+    def reset(self, now_s: float) -> bytes:
+        """Reboot. Returns what the boot loader prints."""
+        self.advance_to(now_s)
+        self._disarm(False, "reset", now_s)
+        self._epoch, self._homed, self._booted_s = 0, False, now_s + BOOT_S
+        self._offset = np.where(self._incremental, self.plant.simulator.read(steady=True)[0], 0.0)
+        return BOOT_TEXT
+
+    def receive(self, data: bytes, now_s: float) -> bytes:
+        """Returns the replies."""
+        self.advance_to(now_s)
+        replies = b""
+        for frame in self._parser.feed(data) if now_s >= self._booted_s else []:
+            with suppress(struct.error, IndexError):  # A frame of the wrong size is ignored.
+                replies += self._handle(frame, now_s)
+        return replies
+
+    def _handle(self, frame: Frame, now_s: float) -> bytes:
+        if frame.kind == messages.HELLO:
+            return encode(messages.INFO, frame.sequence, self._info.pack())
+        if frame.kind == messages.DESCRIBE:
+            return encode(messages.CHANNEL, frame.sequence, self._channels[frame.payload[0]].pack())
+        if frame.kind == messages.COMMAND:
+            self._obey(frame, now_s)
+            return b""
+        if frame.kind == messages.ARM:
+            self._arm(frame, now_s)
+        elif frame.kind == messages.DISARM:
+            self._disarm(bool(frame.payload[0]), "disarmed", now_s)
+        elif frame.kind == messages.ZERO:
+            epoch, *shifts = self._zero.unpack(frame.payload)
+            if epoch == self._epoch and not self.armed:
+                self._offset += np.where(self._incremental, shifts, 0.0)
+                self._homed, self._epoch = True, (epoch + 1) & 0xFF
+                self._note("homed", now_s)
+        elif frame.kind != messages.READ:
+            return b""
+        values = self.plant.read(steady=frame.kind != messages.READ)
+        if values is None:
+            return b""
+        status = self.armed * messages.ARMED | self._holding * messages.HOLDING
+        status |= (self._homed or not self._incremental.any()) * messages.HOMED
+        status |= self.fault_code << messages.FAULT_SHIFT
+        time_us = round((self.plant.time_s - self._booted_s) * 1e6) % 2**32
+        payload = self._state.pack(time_us, status, self._epoch, *(values - self._offset).tolist())
+        return encode(messages.STATE, frame.sequence, payload)
+
+    def _arm(self, frame: Frame, now_s: float) -> None:
+        epoch, watchdog_ms, hold = messages.ARM_BODY.unpack(frame.payload)
+        homed = self._homed or not self._incremental.any()
+        if epoch != self._epoch or not watchdog_ms or self.fault_code or not homed:
+            return
+        self._epoch = (epoch + 1) & 0xFF
+        self._watchdog_s = watchdog_ms / 1000 if self._options.watchdog else math.inf
+        self._hold_on_timeout, self._last_sequence = bool(hold), frame.sequence
+        self.armed, self._holding, self.expires_s = True, False, now_s + self._watchdog_s
+        self.plant.power(True)
+        self._note("armed", now_s)
+
+    def _obey(self, frame: Frame, now_s: float) -> None:
+        values = self._command.unpack(frame.payload)
+        if not self.armed or not 0 < (frame.sequence - self._last_sequence) & 0xFFFF < 0x8000:
+            return
+        if not all(map(math.isfinite, values)):
+            self._disarm(self._hold_on_timeout, "disarmed by a command that is not finite", now_s)
+            return
+        self._last_sequence, self.expires_s = frame.sequence, now_s + self._watchdog_s
+        self.on_command(frame)
+        self.plant.drive(np.minimum(np.maximum(values, self._low), self._high))
+
+    def _disarm(self, hold: bool, why: str, now_s: float) -> None:
+        hold &= self.armed or self._holding  # A stop never turns a motor on.
+        if self.armed or hold != self._holding or why == "reset":
+            self.plant.power(hold)
+            self._note(f"{why}, holding" if hold else why, now_s)
+        self.armed, self._holding, self.expires_s = False, hold, math.inf
+        self._epoch = (self._epoch + 1) & 0xFF
+
+    def _note(self, what: str, now_s: float) -> None:
+        self._report(DeviceEvent(now_s, what, self.plant.least_margin))

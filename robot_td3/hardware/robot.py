@@ -1,0 +1,39 @@
+"""What the runtime needs of a robot, whatever protocol it speaks."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from robot_td3.arrays import Floats
+from robot_td3.hardware.port import Port
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    device_s: float
+    values: Floats
+    """(1, sensor), in the config's order and sense. NaN if no reading came."""
+    events: int = 0
+    """Fault bits: what the device or the link reports."""
+
+
+class Robot(Protocol):
+    port: Port
+
+    def read(self, deadline_s: float) -> Sample: ...
+
+    def send(self, command: Floats) -> None: ...
+
+    def unhomed(self) -> list[str]:
+        """The sensors that have lost their zero, as of the last reading."""
+
+    def shift_zero(self, error: Floats) -> None:
+        """Make each of those sensors read lower by its `error` from now on."""
+
+    def arm(self, watchdog_s: float, hold: bool) -> None:
+        """After `watchdog_s` with no command, the device must hold or release by itself."""
+
+    def stop(self, hold: bool) -> bool:
+        """Returns whether the device confirmed it."""
+
+    def stop_bytes(self, hold: bool) -> bytes:
+        """What the guardian writes to stop the robot, so that nothing the loop then sends can move it."""
