@@ -1,0 +1,113 @@
+"""Reads a log, whole or torn."""
+
+import json
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from mcap import records
+from mcap.exceptions import EndOfFile, McapError
+from mcap.stream_reader import CRCValidationError, StreamReader, breakup_chunk
+
+from robot_td3.arrays import Floats
+from robot_td3.episodes.mcap_writer import CDR_HEADER, FORMAT, TICKS_TOPIC
+from robot_td3.errors import InputError
+from robot_td3.files import MIB
+from robot_td3.policy_file import MAX_POLICY_BYTES
+from robot_td3.rig import Rig
+from robot_td3.settings import validate
+
+MAX_LOG_BYTES = 4096 * MIB
+_MAX_RECORD_BYTES = MAX_POLICY_BYTES + MIB
+_DAMAGE = (
+    EndOfFile,
+    McapError,
+    CRCValidationError,
+    struct.error,
+    ValueError,
+    KeyError,
+    TypeError,
+    RecursionError,
+)
+
+
+@dataclass(frozen=True)
+class Log:
+    fields: list[str]
+    rows: Floats
+    """(tick, field)."""
+    events: list[tuple[int, str]]
+    """Each with the tick that it is about."""
+    policy: bytes
+    rig: Rig
+    dry_run: bool
+    summary: dict[str, Any] | None
+    """None if the run never ended in order, or the file is torn."""
+
+    def __getitem__(self, field: str) -> Floats:
+        return self.rows[:, self.fields.index(field)]
+
+    def group(self, prefix: str) -> Floats:
+        """(tick, channel) for `reading`, `observation`, `proposed` or `sent`."""
+        columns = [index for index, name in enumerate(self.fields) if name.startswith(f"{prefix}_")]
+        return self.rows[:, columns[0] : columns[-1] + 1]
+
+
+def read_log(path: str | Path) -> Log:
+    """Everything up to the first torn or damaged chunk is returned."""
+    try:
+        if Path(path).stat().st_size > MAX_LOG_BYTES:
+            raise InputError(f"{path}: a log may be {MAX_LOG_BYTES // MIB} MiB at most.")
+        with Path(path).open("rb") as file:
+            return _read(file, path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the log: {error.strerror}.") from error
+
+
+def _read(file: BinaryIO, path: str | Path) -> Log:
+    fields, policy, summary, tick_channel = None, None, None, None
+    ticks, events, rig, dry_run = bytearray(), [], {}, False
+    try:
+        for record in _records(file, path):
+            if isinstance(record, records.Message) and record.channel_id == tick_channel:
+                if len(record.data) != len(CDR_HEADER) + 8 * len(fields or ()):
+                    raise ValueError
+                ticks += record.data[len(CDR_HEADER) :]
+            elif isinstance(record, records.Message):
+                event = json.loads(record.data)
+                events.append((int(event["tick"]), str(event["text"])))
+            elif isinstance(record, records.Channel) and record.topic == TICKS_TOPIC:
+                tick_channel = record.id
+            elif isinstance(record, records.Attachment):
+                policy = record.data
+            elif isinstance(record, records.Metadata) and record.name == "robot_td3.end":
+                summary = dict(json.loads(record.metadata["summary"]))
+            elif isinstance(record, records.Metadata) and record.name == "robot_td3":
+                if record.metadata["format"] != str(FORMAT):
+                    raise InputError(
+                        f"{path}: this release reads logs of format {FORMAT}. Upgrade robot-td3."
+                    )
+                about = json.loads(record.metadata["about"])
+                rig, dry_run, fields = about["rig"], bool(about["dry_run"]), list(map(str, about["fields"]))
+    except _DAMAGE:
+        summary = None
+    if not fields or policy is None:
+        raise InputError(f"{path}: not a robot-td3 log, or one that is damaged at its start.")
+    rows = np.frombuffer(ticks, "<f8").reshape(-1, len(fields))
+    return Log(fields, rows, events, policy, validate(Rig, rig, path), dry_run, summary)
+
+
+def _records(file: BinaryIO, path: str | Path) -> Iterator[records.McapRecord]:
+    unpacked = 0
+    reader = StreamReader(file, emit_chunks=True, validate_crcs=True, record_size_limit=_MAX_RECORD_BYTES)
+    for record in reader.records:
+        if isinstance(record, records.Chunk):
+            unpacked += record.uncompressed_size
+            if record.compression or unpacked > MAX_LOG_BYTES:  # A compressed chunk can hide any size.
+                raise InputError(f"{path}: the log was rewritten with compression. Use the original.")
+            yield from breakup_chunk(record, validate_crc=True)
+        else:
+            yield record
