@@ -1,0 +1,72 @@
+"""Running a policy on a robot."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from robot_td3.errors import InputError
+from robot_td3.hardware.port import Port
+from robot_td3.policy import load_policy
+from robot_td3.runtime.session import PortOptions, open_session
+from robot_td3.safety.faults import Mode
+
+
+@dataclass(frozen=True)
+class Deployment:
+    ticks: int
+    """Before the stop began, as are the three timing figures."""
+    missed_ticks: int
+    rate_hz: float
+    period_error_p99_us: int
+    stop_ticks: int
+    """Of stopping and parking."""
+    final_mode: str
+    """Who drove when the stop was asked for: "policy" or "fallback". After a fault, "stopped"."""
+    success: bool
+    """Whether, by the sensors, the task's goals held for `task.success_s` up to a stop that was asked for."""
+    trips: list[str]
+    """The last hundred, in plain words."""
+    log: Path
+    error: str | None
+    """Why the run failed: a fault that stopped the robot, or lost log data."""
+
+
+def deploy(
+    policy: str | Path,
+    port: str | Port,
+    *,
+    seconds: float | None = None,
+    plugin: Path | None = None,
+    options: PortOptions | None = None,
+) -> Deployment:
+    """Run `policy` for `seconds`, or until it is stopped. Whatever ends the call stops the robot."""
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError(
+            f"--seconds {seconds}: give a time above zero, or leave it out to run until stopped."
+        )
+    loaded, options = load_policy(policy, plugin), options or PortOptions()
+    needed = loaded.config.success_ticks
+    with open_session(loaded, port, options) as session:
+        first = session.preflight.any_reading() if options.dry_run else session.preflight.await_start()
+        with session.operator.attending(session.status):
+            run = session.loop.run(loaded.propose, first, seconds, keep_ticks=needed)
+        last_mode = Mode(run.recent[-1].decision.mode[0]) if run.recent and not run.failure else Mode.STOPPED
+        held = len(run.recent) == needed and bool(
+            session.referee.on_target(np.array([tick.estimate.position for tick in run.recent])).all()
+        )
+        result = Deployment(
+            ticks=run.timing.ticks,
+            missed_ticks=run.timing.missed_ticks,
+            rate_hz=run.timing.rate_hz,
+            period_error_p99_us=run.timing.period_error_p99_us,
+            stop_ticks=len(run.stopping),
+            final_mode=last_mode.name.lower(),
+            success=held and not run.failure,
+            trips=list(run.trips),
+            log=session.log.path,
+            error=run.failure,
+        )
+        lost = session.log.finish(asdict(result))
+    return replace(result, error=result.error or lost)

@@ -1,0 +1,34 @@
+"""Whoever attends the robot: is told what happens, answers questions, and asks for a stop."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from robot_td3.safety.faults import Fault
+
+
+class Operator:
+    """This one shows nothing and answers nothing. `stop` and `abort` may be called from any thread."""
+
+    def __init__(self) -> None:
+        self.requests = 0
+        """Fault bits, which the loop reads at each tick."""
+
+    def stop(self) -> None:
+        """Take the robot's stop action."""
+        self.requests |= Fault.STOP_REQUESTED.value
+
+    def abort(self) -> None:
+        """Take its emergency action, even while it parks."""
+        self.requests |= Fault.ABORT_REQUESTED.value
+
+    def tell(self, text: str) -> None:
+        """Called from the loop, so it must not block."""
+
+    def ask(self, question: str) -> str | None:
+        """None if nobody is there. Never called while the robot is armed."""
+        return None
+
+    @contextmanager
+    def attending(self, status: Callable[[], str]) -> Iterator[None]:
+        """Encloses the time in which the robot may move. `status` describes the run in one line."""
+        yield

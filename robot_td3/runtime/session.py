@@ -1,0 +1,104 @@
+"""One opening of a port: the handshake, the checks, the user's consent, the log and the guardian."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from robot_td3.clock import SystemClock
+from robot_td3.episodes.writer import LogWriter, fresh_log_path
+from robot_td3.errors import InputError, RunError
+from robot_td3.hardware.driver import Driver
+from robot_td3.hardware.port import Port, SerialPort
+from robot_td3.pipeline import Pipeline
+from robot_td3.policy import Policy
+from robot_td3.rig import load_rig
+from robot_td3.runtime.arming import Preflight
+from robot_td3.runtime.guardian import Guardian
+from robot_td3.runtime.loop import Loop
+from robot_td3.runtime.operator import Operator
+from robot_td3.runtime.terminal import Terminal
+from robot_td3.safety.faults import Mode
+from robot_td3.task import Referee
+
+
+@dataclass(frozen=True, kw_only=True)
+class PortOptions:
+    log: str | Path | None = None
+    """The default is a new file in `logs/`. An existing file is refused."""
+    rig: str | Path | None = None
+    overrides: Iterable[str] = ()
+    """Rig keys, such as `sensors.arm.max=1.8`."""
+    yes: bool = False
+    """Arm without asking."""
+    centred: bool = False
+    """The joints that are homed by hand are at home now."""
+    dry_run: bool = False
+    """Read and compute, and never arm."""
+    operator: Operator | None = None
+    """The default is the terminal."""
+
+
+@dataclass(frozen=True)
+class Session:
+    loop: Loop
+    preflight: Preflight
+    referee: Referee
+    log: LogWriter
+    operator: Operator
+
+    def status(self) -> str:
+        run = self.loop.current
+        if run.latest is None or run.latest.decision.mode[0] == Mode.STOPPED:
+            return "disarmed"
+        estimate = run.latest.estimate
+        margin = float(np.min(self.referee.margin(estimate.position, estimate.velocity)))
+        return (
+            f"{Mode(run.latest.decision.mode[0]).name.lower():8}  {run.timing.rate_hz:.2f} Hz  "
+            f"{run.timing.missed_ticks} missed  round trip {run.latest.round_trip_s * 1e3:.1f} ms  "
+            f"margin {margin:.2f}"
+        )
+
+
+@contextmanager
+def open_session(policy: Policy, port: str | Port, options: PortOptions) -> Iterator[Session]:
+    """What can be refused without the device is refused first, since opening the port may reset it."""
+    config, operator = policy.config, options.operator or Terminal()
+    rig = load_rig(Path(options.rig) if options.rig else None, options.overrides)
+    safety = rig.tighten(config, options.rig or "--set")
+    Pipeline(policy.setup, 1, safety)
+    log_path = Path(options.log or fresh_log_path(config.name))
+    if os.path.lexists(log_path):
+        raise InputError(f"{log_path}: this file exists, and a log never overwrites. Choose another --log.")
+
+    with ExitStack() as stack:
+        link = stack.enter_context(closing(SerialPort(port, rig.baud) if isinstance(port, str) else port))
+        robot = Driver(link, config.layout, safety, rig)
+        preflight = Preflight(robot, config.layout, safety, operator)
+        operator.tell(f"{link.name}: the device matches. Round trip {preflight.check_link() * 1e3:.1f} ms.")
+        preflight.home(centred=options.centred)
+        if not (options.yes or options.dry_run):
+            _confirm(operator, config.name, link.name)
+
+        log = LogWriter(log_path, policy, rig, source=link.name, dry_run=options.dry_run)
+        stack.callback(log.close)
+        guardian = None
+        if isinstance(link.clock, SystemClock) and not options.dry_run:
+            stop_bytes = robot.stop_bytes(safety.stop.emergency == "hold")
+            guardian = Guardian(link.fileno(), stop_bytes, safety.silence_s(config.period_s))
+            stack.callback(guardian.close)
+            if not guardian.alive:
+                raise RunError("the guardian process did not start. Nothing has moved.")
+        loop = Loop(robot, policy.setup, safety, log, operator, guardian, dry_run=options.dry_run)
+        yield Session(loop, preflight, Referee(config.task, safety, config.layout), log, operator)
+
+
+def _confirm(operator: Operator, robot: str, port: str) -> None:
+    answer = operator.ask(f"{robot} on {port} will move. Is it clear, and its power switch in reach? [y/N]")
+    if answer is None:
+        raise InputError("there is no terminal on which to ask before arming. Add --yes.")
+    if answer.lower() not in ("y", "yes"):
+        raise RunError("not armed, as you asked. Nothing has moved.")
