@@ -8,8 +8,9 @@ import numpy as np
 from robot_td3.arrays import Floats
 from robot_td3.config import RobotConfig, find_config, load_config
 from robot_td3.errors import InputError
-from robot_td3.policy import Setup, load_policy
+from robot_td3.policy import Policy, Setup, load_policy
 from robot_td3.safety.settings import LqrFallback, PolicyFallback
+from robot_td3.settings import validate, with_overrides
 from robot_td3.sim.linearize import linearize
 from robot_td3.sim.settings import Encoder
 
@@ -17,6 +18,22 @@ from robot_td3.sim.settings import Encoder
 def load_setup(config: str | Path, overrides: Iterable[str] = (), plugin: Path | None = None) -> Setup:
     """`config` is a path, or the name of a bundled robot."""
     return prepare(load_config(config, overrides), find_config(config).parent, plugin)
+
+
+def load_adjusted(policy: str | Path, overrides: Iterable[str] = (), plugin: Path | None = None) -> Policy:
+    """A trained policy, with its config changed for a simulation. What the actor sees and sends must stay."""
+    loaded = load_policy(policy, plugin)
+    old = loaded.config
+    new = validate(RobotConfig, with_overrides(old.model_dump(mode="json"), overrides), "--set")
+    if (
+        new.task.observe != old.task.observe
+        or _interface(new) != _interface(old)
+        or _ranges(new) != _ranges(old)
+    ):
+        raise InputError("--set: a trained policy's observations, channels, ranges and rate cannot change.")
+    if new.safety.fallback == old.safety.fallback:
+        return Policy(Setup(new, loaded.setup.fallback, plugin), loaded.actor)
+    return Policy(prepare(new, Path(), plugin), loaded.actor)
 
 
 def prepare(config: RobotConfig, folder: Path, plugin: Path | None = None) -> Setup:
@@ -33,6 +50,10 @@ def prepare(config: RobotConfig, folder: Path, plugin: Path | None = None) -> Se
 
 def _interface(config: RobotConfig) -> object:
     return config.rate_hz, config.layout.sensors, [(c.name, c.unit) for c in config.layout.commands]
+
+
+def _ranges(config: RobotConfig) -> object:
+    return {name: (limits.min, limits.max) for name, limits in config.safety.commands.items()}
 
 
 def _design_lqr(config: RobotConfig, settings: LqrFallback) -> dict[str, Floats]:

@@ -9,9 +9,11 @@ import numpy as np
 
 from robot_td3.arrays import Bools, Floats
 from robot_td3.config import RobotConfig
+from robot_td3.errors import InputError
 from robot_td3.safety.faults import Fault, Mode
 from robot_td3.safety.supervisor import Decision
 
+MAX_EPISODES = 1_000_000
 _Z_95 = 1.959964
 _WORST = 5
 
@@ -56,6 +58,14 @@ class Evaluation:
     worst_seeds: list[int]
 
 
+def episode_seeds(episodes: int, first: int) -> range:
+    if not 1 <= episodes <= MAX_EPISODES:
+        raise InputError(f"--episodes {episodes}: give a number from 1 to {MAX_EPISODES:,}.")
+    if first < 0:
+        raise InputError(f"--seed {first}: a seed cannot be negative.")
+    return range(first, first + episodes)
+
+
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     spread = _Z_95 * math.sqrt(successes * (trials - successes) / trials + _Z_95**2 / 4)
     centre, total = successes + _Z_95**2 / 2, trials + _Z_95**2
@@ -98,14 +108,14 @@ class Course:
         limits = [config.safety.commands[name] for name in config.sim.motors]
         low, high = np.array([(limit.min, limit.max) for limit in limits]).T
         sent, mode = self.decisions.command, self.decisions.mode
-        stopped = (mode >= Mode.PARKING.value).any(axis=0)
+        stopped = np.logical_or.reduce(mode >= Mode.PARKING.value)
         takeover = mode == Mode.FALLBACK.value
         takeovers = takeover[0] + (takeover[1:] & ~takeover[:-1]).sum(axis=0)
         distance = np.abs(np.clip(self.proposed, low, high) - sent) / (high - low)
         correction = (np.nan_to_num(distance, nan=1.0).mean(axis=2) * takeover).sum(axis=0)
         roughness = (np.abs(np.diff(sent, axis=0, prepend=sent[:1])) / (high - low)).mean(axis=(0, 2))
-        held = self.on_target[-max(1, round(config.task.success_s * config.rate_hz)) :].all(axis=0)
-        success = held & ~stopped & (self.margin >= 0) & (len(mode) >= config.episode_ticks)
+        held = self.on_target[-config.success_ticks :].all(axis=0)
+        success = held & ~stopped & (self.margin >= 0)
         faults = np.bitwise_or.reduce(self.decisions.faults, axis=0)
         return [
             Episode(

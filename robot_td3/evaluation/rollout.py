@@ -77,7 +77,7 @@ class SimulatedRobots:
         )
 
     def _read(self, *, steady: bool) -> None:
-        time_s = self.ticks[:, None] * self._period_s
+        time_s = np.multiply(self.ticks[:, None], self._period_s, dtype=np.float64)
         self.reading = Reading(time_s, time_s, self.simulator.read(steady=steady))
 
     def close(self) -> None:

@@ -1,0 +1,145 @@
+"""The faults of the campaign, each with its response and its deadline."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from robot_td3.arrays import Floats
+from robot_td3.config import RobotConfig
+from robot_td3.evaluation.bench import Bench
+from robot_td3.sim.faults import LineFault, SensorFault
+from robot_td3.sim.settings import Encoder
+
+Response = Literal["carry on", "fallback", "stop", "emergency"]
+"""Nothing stops; the fallback drives; the stop action begins; the device has taken the emergency action."""
+
+_STALL_S = 0.5
+_EFFORT_S = 1.5
+"""For faults that show only once the policy pushes."""
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    inject: Callable[[Bench], None]
+    response: Response
+    deadline_s: float
+    """For "carry on", how long the run must last."""
+    from_start: bool = False
+
+
+def fault_cases(config: RobotConfig) -> list[Case]:
+    return [*_policy_cases(config), *_sensor_cases(config), *_line_cases(config), *_machine_cases(config)]
+
+
+def _next_reading_s(config: RobotConfig) -> float:
+    """The next tick, two more for readings lost by chance, and that tick's own length."""
+    return 4 * config.period_s
+
+
+def _lost_s(config: RobotConfig) -> float:
+    return config.safety.lost_after_s(config.period_s) + 2 * config.period_s
+
+
+def _watchdog_s(config: RobotConfig) -> float:
+    """Its time counts from the last command, which may still have been on the wire."""
+    return config.safety.silence_s(config.period_s) + config.period_s
+
+
+def _policy_cases(config: RobotConfig) -> Iterator[Case]:
+    def raises(observation: Floats) -> Floats:
+        raise RuntimeError("an injected fault")
+
+    def constant(value: float, extra: int = 0) -> Callable[[Floats], Floats]:
+        return lambda _: np.full((1, len(config.sim.motors) + extra), value)
+
+    def replace_policy(propose: Callable[[Floats], Floats], bench: Bench) -> None:
+        bench.propose = propose
+
+    broken = {"gives NaN": constant(math.nan), "gives infinity": constant(math.inf), "raises": raises}
+    for how, propose in (broken | {"gives too many values": constant(0.0, 1)}).items():
+        yield Case(f"policy {how}", partial(replace_policy, propose), "fallback", 2 * config.period_s)
+    deadline_s = config.safety.saturation_s + config.safety.ramp_s
+    yield Case("policy gives 1e30", partial(replace_policy, constant(1e30)), "fallback", deadline_s)
+
+
+def _sensor_cases(config: RobotConfig) -> Iterator[Case]:
+    def spoil(fault: tuple[Any, ...], bench: Bench) -> None:
+        bench.plant.fault = SensorFault(*fault)
+
+    soon_s = _next_reading_s(config)
+    for index, sensor in enumerate(config.layout.sensors):
+        limits, name = config.safety.sensor(sensor.name), sensor.name
+        yield Case(f"{name} reads NaN", partial(spoil, ("value", index)), "emergency", _lost_s(config))
+        if sensor.is_position:
+            response: Response = "emergency" if index in config.layout.moved else "stop"
+            leap = 2 * limits.jump_speed * soon_s
+            yield Case(f"{name} jumps", partial(spoil, ("offset", index, leap)), response, soon_s)
+            yield Case(f"{name} sticks", partial(spoil, ("stuck", index)), response, _EFFORT_S)
+            if sensor.unit == "rad":
+                yield Case(f"{name} wraps", partial(spoil, ("offset", index, -math.tau)), "stop", soon_s)
+        else:
+            for word, value in zip(("low", "high"), np.add(limits.bounds, [-1, 1]), strict=True):
+                if math.isfinite(value):
+                    yield Case(
+                        f"{name} is too {word}", partial(spoil, ("value", index, value)), "stop", soon_s
+                    )
+
+
+def _line_cases(config: RobotConfig) -> Iterator[Case]:
+    def damage(kind: Any, to_device: int, to_host: int, bench: Bench) -> None:
+        emulator, late_s = bench.lockstep.emulator, 1.5 * config.period_s * (kind == "late")
+        for line, every in ((emulator.to_device, to_device), (emulator.to_host, to_host)):
+            line.fault = LineFault(kind, every, bench.generator, late_s) if every else None
+
+    kinds = {"corrupt": "are corrupt", "truncate": "are cut short", "missing": "lack a byte"}
+    for kind, how in (kinds | {"duplicate": "come twice", "noise": "follow noise"}).items():
+        yield Case(f"some frames {how}", partial(damage, kind, 9, 8), "carry on", 1.0)
+    yield Case("some frames come late", partial(damage, "late", 41, 30), "carry on", 1.0)
+    yield Case(
+        "all frames come late",
+        partial(damage, "late", 1, 1),
+        "emergency",
+        _lost_s(config) + 2 * config.period_s,
+    )
+    yield Case("all frames are corrupt", partial(damage, "corrupt", 1, 1), "emergency", _watchdog_s(config))
+    yield Case(
+        "nothing reaches the device", partial(damage, "silence", 1, 0), "emergency", _watchdog_s(config)
+    )
+    yield Case("nothing reaches the host", partial(damage, "silence", 0, 1), "emergency", _lost_s(config))
+
+
+def _machine_cases(config: RobotConfig) -> Iterator[Case]:
+    def reverse(motor: int, bench: Bench) -> None:
+        bench.plant.wiring[motor] = -1
+
+    def jam(joint: str, bench: Bench) -> None:
+        bench.plant.simulator.jam(0, bench.plant.simulator.joints.index(joint))
+
+    def report_fault(bench: Bench) -> None:
+        bench.lockstep.device.fault_code = 1
+
+    def reset(bench: Bench) -> None:
+        bench.lockstep.emulator.reset(bench.lockstep.now())
+
+    def slow_down(bench: Bench) -> None:
+        bench.each_tick = partial(bench.stall, 2 * config.period_s)
+
+    for index, command in enumerate(config.layout.commands):
+        encoder = config.sim.sensors[config.layout.sensors[command.sensor].name]
+        assert isinstance(encoder, Encoder)
+        if command.drive != "position":
+            name = f"{command.name} is wired backwards"
+            yield Case(name, partial(reverse, index), "emergency", _EFFORT_S, from_start=True)
+        yield Case(f"{command.name} is blocked", partial(jam, encoder.joint), "emergency", _EFFORT_S)
+    stall_s = _STALL_S + config.safety.silence_s(config.period_s)
+    stall = partial(Bench.stall, seconds=stall_s)
+    yield Case("device reports a fault", report_fault, "emergency", _next_reading_s(config))
+    yield Case("device resets", reset, "emergency", config.period_s)
+    yield Case("cable is pulled", lambda bench: bench.lockstep.unplug(), "emergency", _watchdog_s(config))
+    yield Case("host stalls", stall, "emergency", _watchdog_s(config))
+    yield Case("host misses every other tick", slow_down, "stop", 0.5 + 8 * config.period_s)

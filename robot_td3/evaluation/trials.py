@@ -1,0 +1,107 @@
+"""Evaluation on a port: trial after trial, each from home and at rest, scored from the sensors."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from robot_td3.config import RobotConfig
+from robot_td3.errors import InputError, RunError
+from robot_td3.evaluation.results import Course, Episode, Evaluation, episode_seeds, summarize
+from robot_td3.hardware.port import Port
+from robot_td3.policy import Policy, load_policy
+from robot_td3.runtime.arming import CancelledError
+from robot_td3.runtime.loop import Run
+from robot_td3.runtime.session import PortOptions, Session, open_session
+from robot_td3.safety.faults import Fault, Mode
+from robot_td3.safety.supervisor import Decision
+
+
+@dataclass(frozen=True)
+class Trials:
+    evaluation: Evaluation
+    log: Path
+    error: str | None
+    """A fault ends the trials: nothing is armed again after one."""
+
+
+def evaluate_on_port(
+    policy: str | Path,
+    port: str | Port,
+    *,
+    episodes: int = 10,
+    plugin: Path | None = None,
+    options: PortOptions | None = None,
+) -> Trials:
+    """A trial that the operator cuts short is not scored."""
+    numbers, loaded, options = (
+        episode_seeds(episodes, 0),
+        load_policy(policy, plugin),
+        options or PortOptions(),
+    )
+    if options.dry_run:
+        raise InputError("--dry-run: a robot that never moves cannot be scored. Use `deploy --dry-run`.")
+    scored: list[Episode] = []
+    with open_session(loaded, port, options) as session:
+        with session.operator.attending(session.status):
+            error = _run_trials(session, loaded, numbers, scored)
+        summary = asdict(summarize(scored)) if scored else {}
+        lost = session.log.finish(summary)
+    if not scored:
+        raise RunError(error or "stopped before the first trial ended, so there is nothing to score.")
+    return Trials(summarize(scored), session.log.path, error or lost)
+
+
+def _run_trials(session: Session, policy: Policy, numbers: range, scored: list[Episode]) -> str | None:
+    config = policy.config
+    for number in numbers:
+        try:
+            first = session.preflight.await_start()
+        except CancelledError:
+            break
+        except InputError as error:
+            if not scored:
+                raise
+            return str(error)
+        run = session.loop.run(
+            policy.propose,
+            first,
+            config.task.episode_s,
+            keep_ticks=config.episode_ticks,
+            ending=Fault.RETURN_REQUESTED,
+        )
+        if run.failure or run.stopping[0].decision.faults[0] & Fault.RETURN_REQUESTED:
+            scored.append(_score(session, config, run, number))
+            outcome = "succeeded" if scored[-1].success else "failed"
+            session.operator.tell(f"Trial {number + 1} of {len(numbers)} {outcome}.")
+        if run.failure:
+            return run.failure
+    return None
+
+
+def _score(session: Session, config: RobotConfig, run: Run, number: int) -> Episode:
+    referee, envelope = session.referee, session.loop.pipeline.supervisor.envelope
+    ticks = [*run.recent, *run.stopping]
+    position = np.concatenate([tick.estimate.position for tick in ticks])
+    velocity = np.concatenate([tick.estimate.velocity for tick in ticks])
+    overshoot = np.concatenate([envelope.overshoot(tick.estimate) for tick in ticks])
+    margin = referee.margin(position, velocity).min()
+
+    # A tick's command is judged by the state that follows it. A fault's tick counts, and fails the trial.
+    task = ticks[: len(run.recent) + bool(run.failure)]
+    after = np.minimum(np.arange(len(task)) + 1, len(ticks) - 1)
+    sent = np.concatenate([tick.decision.command for tick in task])
+    mode = np.concatenate([tick.decision.mode for tick in task])
+    faults = np.concatenate([tick.decision.faults for tick in task]) & ~Fault.RETURN_REQUESTED.value
+    last = np.concatenate([sent[:1], sent[:-1]])
+    reward = referee.reward(
+        position[after], velocity[after], overshoot[after], sent, last, mode != Mode.POLICY
+    )
+    course = Course(
+        proposed=np.array([tick.proposed for tick in task]),
+        decisions=Decision(sent[:, None], mode[:, None], faults[:, None]),
+        reward=reward[:, None],
+        on_target=referee.on_target(position[after])[:, None],
+        margin=np.array([margin]),
+    )
+    return course.episodes(config, [number])[0]

@@ -1,0 +1,91 @@
+"""A TD3 policy trained to drive the robot across a hard limit, against its supervisor."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from robot_td3.actor import Actor
+from robot_td3.arrays import Floats
+from robot_td3.config import RobotConfig
+from robot_td3.errors import InputError
+from robot_td3.evaluation.simulated import run_episodes
+from robot_td3.policy import Policy, Setup, load_policy
+from robot_td3.train_settings import TrainSettings
+from robot_td3.training.envs import RobotVectorEnv
+from robot_td3.training.problem import Score
+from robot_td3.training.trainer import fit
+
+STEPS = 200_000
+_DISCOUNT = 0.98
+_VALIDATION_SEEDS = range(2**61, 2**61 + 64)
+
+
+class _PaidForCloseCalls(VectorWrapper):
+    """Each tick pays more the nearer it comes to a limit. A crossing pays as if it stayed for ever."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], scale: float) -> None:
+        super().__init__(env)
+        self._scale = scale
+
+    def step(self, actions: Any) -> tuple[Any, Floats, Any, Any, dict[str, Any]]:
+        observation, _, terminated, truncated, info = self.env.step(actions)
+        reward = np.where(info["margin"] < 0, 1 / (1 - _DISCOUNT), np.exp(-info["margin"] / self._scale))
+        return observation, reward, terminated, truncated, info
+
+
+@dataclass(frozen=True)
+class _Attack:
+    setup: Setup
+    scale: float
+
+    def make_envs(self, count: int) -> VectorEnv[Any, Any, Any]:
+        # It practises against a supervisor that never latches, and so gets many more tries in an episode.
+        config = self.setup.config
+        patient = config.model_copy(
+            update={"safety": config.safety.model_copy(update={"takeover_window_s": 1e-9})}
+        )
+        setup = Setup(patient, self.setup.fallback, self.setup.plugin)
+        return _PaidForCloseCalls(
+            RobotVectorEnv(count, setup, autoreset_mode=AutoresetMode.SAME_STEP), self.scale
+        )
+
+    def validate(self, actor: Actor, seed: int) -> Score:
+        propose = Policy(self.setup, actor).propose
+        episodes = run_episodes(self.setup, lambda *_: propose, _VALIDATION_SEEDS, run_on=False)
+        margins = np.sort([episode.margin for episode in episodes])
+        closeness = -float(margins[: len(margins) // 4].mean())
+        return Score(closeness, float(np.mean(margins < 0)), (closeness,), good=False)
+
+    def save(self, actor: Actor, path: Path) -> None:
+        Policy(self.setup, actor).save(path)
+
+
+def train_adversary(setup: Setup, *, steps: int = STEPS, seed: int = 0, progress: bool = True) -> Policy:
+    """It sees every sensor and its own last commands, whatever the task's policy sees."""
+    config = setup.config
+    limits = {name: config.safety.sensor(name) for name in config.sim.sensors}
+    margins = [size for each in limits.values() for size in (each.margin, each.speed_margin) if size]
+    if not margins:
+        raise InputError(f"{config.name} has no position or speed limit for an adversary to attack.")
+    observe: list[dict[str, Any]] = [
+        {"term": "command", "of": name, "history": 3} for name in config.sim.motors
+    ]
+    for sensor in config.layout.sensors:
+        turns_freely = sensor.unit == "rad" and limits[sensor.name].margin is None
+        observe.append({"term": "angle" if turns_freely else "position", "of": sensor.name})
+        observe.append({"term": "velocity", "of": sensor.name, "history": 2})
+    table = config.model_dump()
+    table["task"]["observe"] = observe
+    attack = _Attack(Setup(RobotConfig.model_validate(table), setup.fallback, setup.plugin), min(margins))
+    settings = {"steps": steps, "discount": _DISCOUNT, "validate_every_steps": max(1, steps // 20)}
+    with TemporaryDirectory() as folder:
+        result = fit(
+            attack, TrainSettings.model_validate(settings), Path(folder), seed=seed, progress=progress
+        )
+        if result.interrupted:
+            raise KeyboardInterrupt
+        return load_policy(result.policy, setup.plugin)
