@@ -1,0 +1,54 @@
+"""put a simulated robot behind a serial port, until interrupted"""
+
+import json
+import os
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from robot_td3.cli.arguments import Outcome, add_seed, add_set
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a TOML file, or a bundled robot such as furuta")
+    parser.add_argument("--link", type=Path, metavar="PATH", help="a fixed name for the port")
+    parser.add_argument("--baud", type=int, default=115_200, help="paces the bytes (default: 115200)")
+    parser.add_argument("--no-watchdog", action="store_true", help="imitate a device that has none")
+    parser.add_argument(
+        "--reset-on-open", action="store_true", help="lose the zeros at each opening, like an Arduino"
+    )
+    add_seed(parser)
+    add_set(parser, "change a setting, such as sim.mass_scale=1.3")
+
+
+def run(arguments: Namespace) -> Outcome:
+    from robot_td3.config import load_config
+    from robot_td3.hardware.device import DeviceEvent, DeviceOptions
+    from robot_td3.hardware.server import Server
+    from robot_td3.rig import load_rig
+
+    config, baud = (
+        load_config(arguments.config, arguments.overrides),
+        load_rig(None, [f"baud={arguments.baud}"]).baud,
+    )
+    options = DeviceOptions(arguments.seed, baud, not arguments.no_watchdog, arguments.reset_on_open)
+
+    def report(event: DeviceEvent) -> None:
+        print(
+            f"{event.time_s:.3f}  {event.what}; least margin so far {event.least_margin:.2f}", file=sys.stderr
+        )
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with Server(config, options, report, arguments.link) as server:
+        hands = 0 if os.isatty(0) and os.tcgetpgrp(0) == os.getpgrp() else None
+        hint = "" if hands is None else " Enter puts it at home, as your hands would."
+        print(f"{config.name} is on {server.path} and {server.url}. Ctrl-C ends it.{hint}", file=sys.stderr)
+        # A script needs the port while the emulator runs, so the one line of output comes first.
+        ports = json.dumps({"port": server.path, "url": server.url})
+        print(ports if arguments.json else server.path, file=sys.__stdout__, flush=True)
+        with suppress(KeyboardInterrupt):
+            server.serve(hands)
+    return Outcome({}, "")
