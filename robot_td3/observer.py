@@ -45,7 +45,9 @@ class Estimator:
         self.estimate = Estimate(
             np.where(fresh, reading.values, old.position),
             self._velocity,
-            *(np.where(fresh, 0.0, array) for array in (old.change, old.interval_s, old.age_s)),
+            np.where(fresh, 0.0, old.change),
+            np.where(fresh, 0.0, old.interval_s),
+            np.where(fresh, 0.0, old.age_s),
             np.where(fresh, self._period_s, old.tick_s),
         )
 

@@ -13,6 +13,14 @@ class Mode(IntEnum):
     STOPPED = 4
 
 
+class Ending(IntEnum):
+    """What the motors do once no more commands come. Sent on the wire: the numbers never change."""
+
+    RELEASE = 0
+    HOLD = 1
+    BRAKE = 2
+
+
 class Fault(IntFlag):
     """Stored in logs: the bits never change."""
 

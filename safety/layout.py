@@ -88,7 +88,7 @@ class Layout:
             if limits.damping is None:
                 raise ValueError(f"{where}: a torque or voltage needs damping, to brake with")
             if "hold" in (settings.stop.action, settings.stop.emergency):
-                raise ValueError(f"{where} is a torque or voltage, which a device cannot hold; use release")
+                raise ValueError(f"{where} is a torque or voltage, which a device cannot hold")
 
 
 @dataclass(frozen=True, slots=True)

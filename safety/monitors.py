@@ -34,7 +34,7 @@ class Monitors:
 
         # Effort is the command as a share of its range; for a position, the distance left to the goal.
         self._moved = layout.moved
-        self._is_goal = layout.driven_by("position")
+        self._is_goal, self._is_effort = layout.driven_by("position"), layout.driven_by("effort")
         ends = np.array([(command.min, command.max) for command in commands])
         following = [command.following_error for command in commands]
         self._full_effort = np.where(self._is_goal, following, np.abs(ends).max(axis=1))
@@ -63,8 +63,9 @@ class Monitors:
         self._excess = signals.add(limit_faults, by_sensor, 0.0)
         self._speed = signals.add(Fault.TOO_FAST, by_sensor, envelope.speed_fence)
         self._hard_speed = signals.add(Fault.LIMIT, by_sensor, [sensor.speed_bound for sensor in sensors])
-        self._stuck_s = signals.add(
-            [Fault.STUCK | extra for extra in blind], by_sensor, [sensor.stuck_s for sensor in sensors]
+        self._missing_speed = np.zeros((count, len(sensors)))
+        self._missing_travel = signals.add(
+            [Fault.STUCK | extra for extra in blind], by_sensor, [sensor.stuck_s**2 / 2 for sensor in sensors]
         )
         self._work_against = signals.add(Fault.REVERSED, by_command, self._against)
         self._saturated_s = signals.add(Fault.SATURATED, by_command, settings.saturation_s)
@@ -76,7 +77,7 @@ class Monitors:
         self._wrap = signals.add(Fault.WRAPPED, by_sensor, 0.0)
 
     def reset(self, rows: Bools, at_rest: Bools) -> None:
-        self._signals.values[rows] = 0.0
+        self._signals.values[rows] = self._missing_speed[rows] = 0.0
         for effort in self._efforts:
             effort[rows] = 0.0
         self._work_against[rows & ~at_rest] = -np.inf
@@ -91,6 +92,11 @@ class Monitors:
         self._missed *= math.exp(-self._period_s)
         self._missed += estimate.tick_s - self._period_s
         return self._signals.faults()
+
+    def wiring_proven(self) -> Bools:
+        """For each robot, whether every torque or voltage has been seen to push the right way."""
+        proven: Bools = np.logical_and.reduce(np.isinf(self._work_against) | ~self._is_effort, axis=1)
+        return proven
 
     def tripped(self, row: int) -> list[tuple[Fault, str]]:
         """The faults of one robot at this tick, each with the name of its channel."""
@@ -115,8 +121,11 @@ class Monitors:
 
         # Effort that flips at every tick moves nothing, and does not count.
         push = np.abs(effort) * (effort * self._efforts[-1] > 0)
-        spare = np.maximum(push - self._breakaway, 0.0) * np.minimum(estimate.interval_s, self._period_s)
-        self._stuck_s[:] = (self._stuck_s + spare.dot(self._pushes)) * (estimate.change == 0)
+        # While a reading stays the same, effort is integrated twice: how far the joint should have gone.
+        step_s, frozen = np.minimum(estimate.interval_s, self._period_s), estimate.change == 0
+        spare = np.maximum(push - self._breakaway, 0.0).dot(self._pushes)
+        self._missing_speed = (self._missing_speed + spare * step_s) * frozen
+        self._missing_travel[:] = (self._missing_travel + self._missing_speed * step_s) * frozen
 
         saturated = (sent < self._saturated_below) | (sent > self._saturated_above)
         self._saturated_s[:] = (self._saturated_s + estimate.tick_s) * saturated

@@ -120,8 +120,13 @@ class PluginFallback(_Table):
 class StopSettings(_Table):
     action: Literal["release", "hold", "park"] = "park"
     """The ordinary stop. `park` moves home, waits for rest, then releases."""
-    emergency: Literal["release", "hold"] = "release"
-    """The stop when readings, link or host cannot be trusted. The device's watchdog takes it too."""
+    emergency: Literal["brake", "release", "hold"] = "brake"
+    """The stop when readings, link or host cannot be trusted. The device takes it by itself.
+
+    `brake` applies each torque or voltage's `damping` for `brake_s`, then releases. Other motors, and all
+    of them until their wiring is proven, are released at once.
+    """
+    brake_s: Annotated[float, Field(ge=0.01, le=60)] = 5.0
     park_timeout_s: Positive = 15.0
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from robot_td3.safety.envelope import Envelope
 from robot_td3.safety.fallbacks import Fallback, Situation, Steer
-from robot_td3.safety.faults import EMERGENCY, EXPLANATIONS, STOP, TAKEOVER, Fault, Mode
+from robot_td3.safety.faults import EMERGENCY, EXPLANATIONS, STOP, TAKEOVER, Ending, Fault, Mode
 from robot_td3.safety.layout import Bools, Estimate, Floats, Ints, Layout
 from robot_td3.safety.limits import Limiter
 from robot_td3.safety.monitors import Monitors
@@ -48,8 +48,8 @@ class Supervisor:
         self._rest = RestDetector(settings, layout, count, PARKED_SHARE)
         self.mode = np.zeros(count, np.int64)
         self.sent = np.zeros((count, len(layout.commands)))
-        self.holding = np.zeros(count, np.bool_)
-        """For a stopped robot, whether its motors hold or are released."""
+        self.ending = np.zeros(count, np.int64)
+        """For a stopped robot, what its motors do."""
         self._no_faults = self._faults = np.zeros(count, np.int64)
         self._ramp_from = np.zeros_like(self.sent)
         self._anchor = np.zeros((count, len(layout.sensors)))
@@ -86,6 +86,11 @@ class Supervisor:
             self._change_modes(estimate)
             self.sent = self._commands(estimate, np.where(usable[:, None], proposed, self.sent))
         return Decision(self.sent, self.mode, self._faults)
+
+    def emergency_ending(self) -> Ints:
+        """What each robot's motors must do if commands cease now. A reversed motor would brake backwards."""
+        ending = Ending[self._settings.stop.emergency.upper()]
+        return np.where(self._monitors.wiring_proven() | (ending != Ending.BRAKE), ending, Ending.RELEASE)
 
     def explain(self, row: int) -> list[tuple[Fault, str]]:
         """One robot's faults at the last tick, in plain words."""
@@ -127,10 +132,10 @@ class Supervisor:
         parks = (stop.action == "park") | (self._faults & (STOP | EMERGENCY) == int(Fault.RETURN_REQUESTED))
         self._enter(stopping & parks, _PARKING)
         self._enter(stopping & ~parks, _STOPPED)
-        self.holding[stopping] = stop.action == "hold"
+        self.ending[stopping] = Ending.HOLD if stop.action == "hold" else Ending.RELEASE
         aborting = (self._faults & EMERGENCY) != 0
         self._enter(aborting, _STOPPED)
-        self.holding[aborting] = stop.emergency == "hold"
+        self.ending[aborting] = self.emergency_ending()[aborting]
 
     def _commands(self, estimate: Estimate, proposed: Floats) -> Floats:
         authority = np.minimum(self._armed_s / self._settings.ramp_s, 1.0)

@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"{arguments.command} needs {package}. Install the extra: pip install 'robot-td3[{extra}]'.", 2
         )
     if outcome.data:
-        print(json.dumps(outcome.data, default=str) if arguments.json else outcome.text)
+        print(json.dumps(outcome.data, default=str) if arguments.json else outcome.text, flush=True)
     return _fail(outcome.error, 1) if outcome.error else 0
 
 

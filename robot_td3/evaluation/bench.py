@@ -18,10 +18,14 @@ from robot_td3.runtime.arming import Preflight
 from robot_td3.runtime.loop import Loop, Run
 from robot_td3.runtime.operator import Operator
 from robot_td3.safety.faults import Mode
+from robot_td3.safety.rest import RestDetector
+from robot_td3.safety.supervisor import PARKED_SHARE
+from robot_td3.task import Referee
 
 _ROUNDING = 1e-5
 """Of a command's range: the wire carries float32."""
-_COAST_S = 2.0
+_COAST_STEP_S = 0.25
+_LONGEST_COAST_S = 30.0
 
 
 class Bench:
@@ -51,7 +55,7 @@ class Bench:
         """Inject `at_s` after arming, ask for a stop `seconds` later, and let the robot coast afterwards."""
         self._inject, self._at_s = inject, at_s
         run = self._loop.run(lambda seen: self.propose(seen), self._first, at_s + seconds, keep_ticks=1)
-        self.lockstep.sleep_until(self.lockstep.now() + _COAST_S)
+        self._coast()
         return run
 
     def tick(self, time_s: float, head: tuple[float, ...], row: Floats) -> None:
@@ -79,7 +83,7 @@ class Bench:
         """Which of the promises that hold under every fault were broken."""
         limits = [self.config.safety.commands[name] for name in self.config.sim.motors]
         low, high, slew = np.array([(each.min, each.max, each.slew_per_s) for each in limits]).T
-        payloads = b"".join(frame.payload for frame in self._written if frame.kind == messages.COMMAND)
+        payloads = b"".join(frame.payload[1:] for frame in self._written if frame.kind == messages.COMMAND)
         wire, slack = np.frombuffer(payloads, "<f4").reshape(-1, len(limits)), _ROUNDING * (high - low)
         sequences = [frame.sequence for frame in self._obeyed]
         promises = {
@@ -102,6 +106,17 @@ class Bench:
     def close(self) -> None:
         self._port.close()
         self.lockstep.close()
+
+    def _coast(self) -> None:
+        """Until the motors are off, and the joints with limits are at rest."""
+        config, sensors = self.config, self.plant.simulator.sensors
+        rest = RestDetector(config.safety, config.layout, 1, PARKED_SHARE)
+        limited = Referee(config.task, config.safety, config.layout).limited
+        for _ in range(round(_LONGEST_COAST_S / _COAST_STEP_S)):
+            self.stall(_COAST_STEP_S)
+            position = sensors.true_values(self.plant.simulator.state) * limited
+            if rest.update(position, _COAST_STEP_S)[0] and not self.lockstep.device.braking:
+                return
 
     def _tap(self) -> None:
         emulator, from_host, from_device = self.lockstep.emulator, FrameParser(), FrameParser()

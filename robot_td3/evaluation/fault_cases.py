@@ -18,7 +18,7 @@ Response = Literal["carry on", "fallback", "stop", "emergency"]
 """Nothing stops; the fallback drives; the stop action begins; the device has taken the emergency action."""
 
 _STALL_S = 0.5
-_EFFORT_S = 1.5
+_EFFORT_S = 2.0
 """For faults that show only once the policy pushes."""
 
 

@@ -10,7 +10,7 @@ from robot_td3.errors import InputError
 from robot_td3.observer import Reading
 from robot_td3.pipeline import Pipeline
 from robot_td3.policy import Setup
-from robot_td3.safety.faults import Mode
+from robot_td3.safety.faults import Ending, Mode
 from robot_td3.safety.supervisor import Decision
 from robot_td3.sim.simulator import Simulator, UnstableSimulationError
 from robot_td3.task import Referee
@@ -54,7 +54,8 @@ class SimulatedRobots:
         """Send the decision, simulate one tick, and observe."""
         simulator, sensors, sent = self.simulator, self.simulator.sensors, decision.command
         stopped = decision.mode == Mode.STOPPED.value
-        for row in (stopped & ~self.pipeline.supervisor.holding).nonzero()[0].tolist():
+        # The brake is a device's, and only the emulator has it. Here a robot coasts, which is the worse case.
+        for row in (stopped & (self.pipeline.supervisor.ending != Ending.HOLD.value)).nonzero()[0].tolist():
             simulator.actuators.powered[row] = False
         simulator.send(sent)
         try:

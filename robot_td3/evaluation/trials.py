@@ -68,7 +68,7 @@ def _run_trials(session: Session, policy: Policy, numbers: range, scored: list[E
             first,
             config.task.episode_s,
             keep_ticks=config.episode_ticks,
-            ending=Fault.RETURN_REQUESTED,
+            finale=Fault.RETURN_REQUESTED,
         )
         if run.failure or run.stopping[0].decision.faults[0] & Fault.RETURN_REQUESTED:
             scored.append(_score(session, config, run, number))

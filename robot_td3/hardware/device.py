@@ -10,13 +10,16 @@ import numpy as np
 
 from robot_td3.config import RobotConfig
 from robot_td3.hardware import messages
+from robot_td3.hardware.brake import Brake
 from robot_td3.hardware.frames import Frame, FrameParser, encode
 from robot_td3.hardware.messages import Channel, Info
 from robot_td3.hardware.plant import Plant
 from robot_td3.rig import DEFAULT_BAUD
+from robot_td3.safety.faults import Ending
 
 BOOT_S = 1.0
 BOOT_TEXT = b"\x00\xf8\xc0rst:0x1 (POWERON_RESET)\r\nready\r\n"
+_STATUS: dict[int, int] = {Ending.HOLD: messages.HOLDING, Ending.BRAKE: messages.BRAKING}
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,11 @@ class Device:
         self._parser = FrameParser()
         self._booted_s = self._watchdog_s = 0.0
         self._epoch = self._last_sequence = 0
-        self._hold_on_timeout = self._holding = self._homed = False
+        self._homed = False
+        self._ending = self._ended = int(Ending.RELEASE)
+        """What to do when commands cease, and what is being done since."""
+        self._brake = Brake(self.plant, [], self._low, self._high)
+        self._brake_s = self._release_s = 0.0
         self.armed = False
         self.fault_code = 0
         self.expires_s = math.inf
@@ -67,16 +74,23 @@ class Device:
         self.on_command: Callable[[Frame], None] = lambda frame: None
         """Called with each command that is obeyed."""
 
+    @property
+    def braking(self) -> bool:
+        return self._ended == Ending.BRAKE
+
     def advance_to(self, now_s: float) -> None:
         if self.expires_s <= now_s:
             self.plant.advance_to(self.expires_s)
-            self._disarm(self._hold_on_timeout, "disarmed by its watchdog", self.expires_s)
+            self._disarm(self._ending, "disarmed by its watchdog", self.expires_s)
+        while self.braking and (step_s := self._brake.next_s) <= now_s:
+            if not self._brake.update() or step_s >= self._release_s:
+                self._end(Ending.RELEASE, "braking ended", step_s)
         self.plant.advance_to(now_s)
 
     def reset(self, now_s: float) -> bytes:
         """Reboot. Returns what the boot loader prints."""
         self.advance_to(now_s)
-        self._disarm(False, "reset", now_s)
+        self._disarm(Ending.RELEASE, "reset", now_s)
         self._epoch, self._homed, self._booted_s = 0, False, now_s + BOOT_S
         self._offset = np.where(self._incremental, self.plant.simulator.read(steady=True)[0], 0.0)
         return BOOT_TEXT
@@ -101,7 +115,7 @@ class Device:
         if frame.kind == messages.ARM:
             self._arm(frame, now_s)
         elif frame.kind == messages.DISARM:
-            self._disarm(bool(frame.payload[0]), "disarmed", now_s)
+            self._disarm(frame.payload[0] if frame.payload else self._ending, "disarmed", now_s)
         elif frame.kind == messages.ZERO:
             epoch, *shifts = self._zero.unpack(frame.payload)
             if epoch == self._epoch and not self.armed:
@@ -113,7 +127,7 @@ class Device:
         values = self.plant.read(steady=frame.kind != messages.READ)
         if values is None:
             return b""
-        status = self.armed * messages.ARMED | self._holding * messages.HOLDING
+        status = self.armed * messages.ARMED | _STATUS.get(self._ended, 0)
         status |= (self._homed or not self._incremental.any()) * messages.HOMED
         status |= self.fault_code << messages.FAULT_SHIFT
         time_us = round((self.plant.time_s - self._booted_s) * 1e6) % 2**32
@@ -121,35 +135,49 @@ class Device:
         return encode(messages.STATE, frame.sequence, payload)
 
     def _arm(self, frame: Frame, now_s: float) -> None:
-        epoch, watchdog_ms, hold = messages.ARM_BODY.unpack(frame.payload)
+        epoch, watchdog_ms, ending, brake_ms, *brakes = messages.arm_body(len(self._low)).unpack(
+            frame.payload
+        )
+        motors = list(zip(brakes[::2], brakes[1::2], strict=True))
         homed = self._homed or not self._incremental.any()
         if epoch != self._epoch or not watchdog_ms or self.fault_code or not homed:
             return
+        if any(sensor >= len(self._offset) or not math.isfinite(gain) for sensor, gain in motors):
+            return
+        self._brake, self._brake_s = Brake(self.plant, motors, self._low, self._high), brake_ms / 1000
         self._epoch = (epoch + 1) & 0xFF
         self._watchdog_s = watchdog_ms / 1000 if self._options.watchdog else math.inf
-        self._hold_on_timeout, self._last_sequence = bool(hold), frame.sequence
-        self.armed, self._holding, self.expires_s = True, False, now_s + self._watchdog_s
+        self._ending, self._last_sequence = ending, frame.sequence
+        self.armed, self._ended, self.expires_s = True, Ending.RELEASE, now_s + self._watchdog_s
         self.plant.power(True)
         self._note("armed", now_s)
 
     def _obey(self, frame: Frame, now_s: float) -> None:
-        values = self._command.unpack(frame.payload)
+        ending, *values = self._command.unpack(frame.payload)
         if not self.armed or not 0 < (frame.sequence - self._last_sequence) & 0xFFFF < 0x8000:
             return
         if not all(map(math.isfinite, values)):
-            self._disarm(self._hold_on_timeout, "disarmed by a command that is not finite", now_s)
+            self._disarm(self._ending, "disarmed by a command that is not finite", now_s)
             return
         self._last_sequence, self.expires_s = frame.sequence, now_s + self._watchdog_s
+        self._ending = ending
         self.on_command(frame)
         self.plant.drive(np.minimum(np.maximum(values, self._low), self._high))
 
-    def _disarm(self, hold: bool, why: str, now_s: float) -> None:
-        hold &= self.armed or self._holding  # A stop never turns a motor on.
-        if self.armed or hold != self._holding or why == "reset":
-            self.plant.power(hold)
-            self._note(f"{why}, holding" if hold else why, now_s)
-        self.armed, self._holding, self.expires_s = False, hold, math.inf
+    def _disarm(self, ending: int, why: str, now_s: float) -> None:
+        """Once disarmed, the only change that a stop can make is to release: it never turns a motor on."""
+        if self.armed or why == "reset" or (self._ended and ending == Ending.RELEASE):
+            self._end(ending if ending in _STATUS else Ending.RELEASE, why, now_s)
+        self.armed, self.expires_s = False, math.inf
         self._epoch = (self._epoch + 1) & 0xFF
+
+    def _end(self, ending: int, why: str, now_s: float) -> None:
+        self._ended = ending
+        self.plant.power(ending == Ending.HOLD)
+        if ending == Ending.BRAKE:
+            self._brake.start(now_s)
+            self._release_s = now_s + self._brake_s
+        self._note(f"{why}: {Ending(ending).name.lower()}", now_s)
 
     def _note(self, what: str, now_s: float) -> None:
         self._report(DeviceEvent(now_s, what, self.plant.least_margin))

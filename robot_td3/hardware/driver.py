@@ -66,6 +66,7 @@ class Driver:
                 )
         self._state, self._command = messages.state_body(len(sensors)), messages.command_body(len(commands))
         self._device_sensors = len(sensors)
+        self._brakes = self._brake_settings(layout, safety)
         self._nothing = np.full((1, len(layout.sensors)), np.nan)
 
     def read(self, deadline_s: float) -> Sample:
@@ -84,9 +85,9 @@ class Driver:
         raw = np.array([[values[index] for index in self._sensor_order]])
         return Sample(self._device_us / 1e6, (raw - self._sensor_zero) * self._sensor_sign, events)
 
-    def send(self, command: Floats) -> None:
+    def send(self, command: Floats, ending: int) -> None:
         self._sequence = (self._sequence + 1) & 0xFFFF
-        payload = self._command.pack(*self._to_device(command)[0].tolist())
+        payload = self._command.pack(ending, *self._to_device(command)[0].tolist())
         try:  # noqa: SIM105 (`suppress` costs a microsecond)
             self.port.write(encode(messages.COMMAND, self._sequence, payload))
         except LinkLostError:
@@ -102,20 +103,31 @@ class Driver:
         if not (self._insist(messages.ZERO, payload) or 0) & messages.HOMED:
             raise RunError(f"{self.port.name}: the device did not take its new zeros. Nothing has moved.")
 
-    def arm(self, watchdog_s: float, hold: bool) -> None:
+    def arm(self, watchdog_s: float, ending: int) -> None:
         # Retries carry the same epoch, so none of them can undo a stop that came in between.
-        payload = messages.ARM_BODY.pack(self._epoch, round(watchdog_s * 1000), hold)
+        body = messages.arm_body(len(self._command_order))
+        payload = body.pack(self._epoch, math.ceil(watchdog_s * 1000), ending, *self._brakes)
         if not (self._insist(messages.ARM, payload) or 0) & messages.ARMED:
             raise RunError(f"{self.port.name}: the device did not arm. Nothing has moved.")
         self._armed = True
 
-    def stop(self, hold: bool) -> bool:
+    def stop(self, ending: int) -> bool:
         self._armed = False
-        status = self._insist(messages.DISARM, bytes([hold]))
+        status = self._insist(messages.DISARM, bytes([ending]))
         return status is not None and not status & messages.ARMED
 
-    def stop_bytes(self, hold: bool) -> bytes:
-        return encode(messages.DISARM, 0, bytes([hold]))
+    def stop_bytes(self) -> bytes:
+        return encode(messages.DISARM, 0)
+
+    def _brake_settings(self, layout: Layout, safety: SafetySettings) -> list[float]:
+        """The end of an ARM message, in the device's own order and signs."""
+        settings: list[float] = [round(safety.stop.brake_s * 1000)]
+        for index in self._command_order:
+            command = layout.commands[index]
+            damping = safety.commands[command.name].damping if command.drive == "effort" else None
+            sign = self._command_sign[index] * self._sensor_sign[0, command.sensor]
+            settings += [self._sensor_order[command.sensor], (damping or 0.0) * sign]
+        return settings
 
     def _to_device(self, commands: Floats) -> Floats:
         values: Floats = (commands * self._command_sign + self._command_zero).take(

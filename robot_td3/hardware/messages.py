@@ -8,12 +8,14 @@ VERSION = 1
 HELLO, DESCRIBE, READ, ARM, COMMAND, DISARM, ZERO = range(1, 8)
 INFO, CHANNEL, STATE = range(0x81, 0x84)
 
-ARMED, HOMED, HOLDING = 1, 2, 4
+ARMED, HOMED, HOLDING, BRAKING = 1, 2, 4, 8
 """Bits of a STATE's status. Its upper four bits are the device's own fault code."""
 FAULT_SHIFT = 4
 
-ARM_BODY = struct.Struct("<BHB")
-"""Epoch, watchdog time in ms (0 is not allowed), and whether the watchdog holds or releases."""
+
+def arm_body(commands: int) -> struct.Struct:
+    """Epoch, watchdog time in ms (never 0), ending, braking time in ms, and each motor's sensor and gain."""
+    return struct.Struct("<BHBH" + "Bf" * commands)
 
 
 def state_body(sensors: int) -> struct.Struct:
@@ -22,7 +24,8 @@ def state_body(sensors: int) -> struct.Struct:
 
 
 def command_body(commands: int) -> struct.Struct:
-    return struct.Struct(f"<{commands}f")
+    """The ending to take if no other command follows, and each motor's command."""
+    return struct.Struct(f"<B{commands}f")
 
 
 def zero_body(sensors: int) -> struct.Struct:

@@ -21,7 +21,8 @@ class Robot(Protocol):
 
     def read(self, deadline_s: float) -> Sample: ...
 
-    def send(self, command: Floats) -> None: ...
+    def send(self, command: Floats, ending: int) -> None:
+        """`ending` is what the motors must do if this is the last command."""
 
     def unhomed(self) -> list[str]:
         """The sensors that have lost their zero, as of the last reading."""
@@ -29,11 +30,11 @@ class Robot(Protocol):
     def shift_zero(self, error: Floats) -> None:
         """Make each of those sensors read lower by its `error` from now on."""
 
-    def arm(self, watchdog_s: float, hold: bool) -> None:
-        """After `watchdog_s` with no command, the device must hold or release by itself."""
+    def arm(self, watchdog_s: float, ending: int) -> None:
+        """After `watchdog_s` with no command, the device must take its ending by itself."""
 
-    def stop(self, hold: bool) -> bool:
+    def stop(self, ending: int) -> bool:
         """Returns whether the device confirmed it."""
 
-    def stop_bytes(self, hold: bool) -> bytes:
-        """What the guardian writes to stop the robot, so that nothing the loop then sends can move it."""
+    def stop_bytes(self) -> bytes:
+        """What the guardian writes to bring on the last ending. No later command may move the robot."""

@@ -18,7 +18,7 @@ from robot_td3.runtime.arming import reply_limit_s
 from robot_td3.runtime.guardian import Guardian
 from robot_td3.runtime.operator import Operator
 from robot_td3.runtime.ticker import Ticker, Timing
-from robot_td3.safety.faults import EMERGENCY, REQUESTS, STOP, Fault, Mode
+from robot_td3.safety.faults import EMERGENCY, REQUESTS, STOP, Ending, Fault, Mode
 from robot_td3.safety.layout import Estimate
 from robot_td3.safety.settings import SafetySettings
 from robot_td3.safety.supervisor import Decision
@@ -30,6 +30,11 @@ _RESPONSES = {
     Mode.FALLBACK: "The fallback drives",
     Mode.PARKING: "Parking",
     Mode.STOPPED: "Stopped",
+}
+_ENDINGS = {
+    Ending.RELEASE: "The motors are released.",
+    Ending.HOLD: "The motors hold.",
+    Ending.BRAKE: "The device brakes, and then releases the motors.",
 }
 
 
@@ -84,7 +89,7 @@ class Loop:
         self._robot, self._journal, self._operator, self._guardian = robot, journal, operator, guardian
         self._clock, self._period_s = robot.port.clock, setup.config.period_s
         self._reply_s, self._silence_s = reply_limit_s(setup.config.layout), safety.silence_s(self._period_s)
-        self._emergency_holds = safety.stop.emergency == "hold"
+        self._wanted_ending = Ending[safety.stop.emergency.upper()]
         self._dry_run = dry_run
         self.pipeline = Pipeline(setup, 1, safety, dry_run=dry_run)
         self._origin_s = self._clock.now()
@@ -98,25 +103,26 @@ class Loop:
         seconds: float | None,
         *,
         keep_ticks: int,
-        ending: Fault = Fault.STOP_REQUESTED,
+        finale: Fault = Fault.STOP_REQUESTED,
     ) -> Run:
-        """Arm a robot that rests at `first`, and after `seconds` raise `ending`. Returns once stopped."""
+        """Arm a robot that rests at `first`, and after `seconds` raise `finale`. Returns once stopped."""
         self.current = run = Run(Timing(self._period_s), deque(maxlen=keep_ticks))
         self._episode += 1
-        self._propose, self._ending = propose, int(ending)
+        self._propose, self._finale = propose, int(finale)
         self._last_slot = math.inf if seconds is None else max(1, round(seconds / self._period_s))
         self._mode, self._explained = int(Mode.DISARMED), 0
+        self._if_silent: Ending = Ending.HOLD if self._wanted_ending == Ending.HOLD else Ending.RELEASE
         gc.freeze()  # A collection that visits every object of a large program takes several ticks.
         try:
             if not self._dry_run:
                 self._beat(self._clock.now())
-                self._robot.arm(self._silence_s, self._emergency_holds)
+                self._robot.arm(self._silence_s, self._if_silent)
             self._ticker = Ticker(self._clock, self._period_s)
             self.step(first)
             try:
                 self._until_stopped()
             except BaseException:
-                self._last_slot, self._ending = 0, Fault.STOP_REQUESTED.value
+                self._last_slot, self._finale = 0, Fault.STOP_REQUESTED.value
                 self._until_stopped()
                 raise
         finally:
@@ -136,15 +142,17 @@ class Loop:
             pipeline.start(_EVERYONE, reading, _EVERYONE)
         events = sample.events | self._operator.requests
         if ticker.slot >= self._last_slot:
-            events |= self._ending
+            events |= self._finale
         if self._guardian and not self._guardian.alive:
             events |= Fault.UNGUARDED.value
         proposed, decision = pipeline.act(self._propose, events)
         mode, done_s = decision.mode.item(), clock.now()
         # After a stall within this very tick the command is for a robot that has since moved.
         if mode != _STOPPED and not self._dry_run and done_s - ticker.now_s <= self._silence_s:
-            self._robot.send(decision.command)
+            self._robot.send(decision.command, self._if_silent)
             self._beat(done_s)
+        if self._if_silent != self._wanted_ending:
+            self._if_silent = Ending(pipeline.supervisor.emergency_ending().item())
 
         head = (self._episode, events, ticker.late_s, heard_s - ticker.now_s, done_s - heard_s)
         self._journal.tick(time_s, head, tick_rows(reading, pipeline.observation, proposed, decision))
@@ -178,7 +186,7 @@ class Loop:
             for fault, text in self.pipeline.supervisor.explain(0)
             if not fault & known
         ]
-        if self._ticker.slot >= self._last_slot and faults & ~known == self._ending:
+        if self._ticker.slot >= self._last_slot and faults & ~known == self._finale:
             reasons = ["the time is up"]
         self._note(": ".join(filter(None, [_RESPONSES[Mode(mode)], "; ".join(reasons)])) + ".")
         if faults & ~known & ~REQUESTS:
@@ -189,9 +197,9 @@ class Loop:
     def _disarm(self) -> None:
         if self._dry_run:
             return
-        hold = bool(self.pipeline.supervisor.holding[0]) if self._mode == _STOPPED else self._emergency_holds
-        if self._robot.stop(hold):
-            self._note("The motors hold." if hold else "The motors are released.")
+        ending = Ending(self.pipeline.supervisor.ending.item()) if self._mode == _STOPPED else self._if_silent
+        if self._robot.stop(ending):
+            self._note(_ENDINGS[ending])
             if self._guardian:
                 self._guardian.rest()
         else:

@@ -87,8 +87,7 @@ def open_session(policy: Policy, port: str | Port, options: PortOptions) -> Iter
         stack.callback(log.close)
         guardian = None
         if isinstance(link.clock, SystemClock) and not options.dry_run:
-            stop_bytes = robot.stop_bytes(safety.stop.emergency == "hold")
-            guardian = Guardian(link.fileno(), stop_bytes, safety.silence_s(config.period_s))
+            guardian = Guardian(link.fileno(), robot.stop_bytes(), safety.silence_s(config.period_s))
             stack.callback(guardian.close)
             if not guardian.alive:
                 raise RunError("the guardian process did not start. Nothing has moved.")
