@@ -7,7 +7,7 @@ import numpy as np
 
 from robot_td3.arrays import Bools, Floats
 from robot_td3.config import VELOCITY_WINDOW_S
-from robot_td3.safety.layout import Estimate, Layout
+from robot_td3.safety.layout import Estimate, Layout, row
 from robot_td3.task import ObservationTerm, channel_names
 
 
@@ -27,7 +27,7 @@ class Estimator:
     """A reading is usable if it is all finite, and newer than the last usable one."""
 
     def __init__(self, layout: Layout, count: int) -> None:
-        self._moves = np.array([float(sensor.is_position) for sensor in layout.sensors])
+        self._moves = row(sensor.is_position for sensor in layout.sensors)
         self._values, self._velocity = np.zeros((2, count, len(layout.sensors)))
         self._device_s, self._seen_s, self._host_s = np.zeros((3, count, 1))
         self._zero_s = np.zeros((count, 1))
@@ -87,7 +87,7 @@ class Observer:
             for part in parts[term.term]
         ]
         self._columns = np.array([column for column, _ in picks])
-        self._scale = np.array([scale for _, scale in picks])
+        self._scale = row(scale for _, scale in picks)
         self._width = width
         self._history = np.zeros((count, max(term.history for term in terms) * width))
 
@@ -97,18 +97,20 @@ class Observer:
 
     def reset(self, rows: Bools, sent: Floats) -> Floats:
         """Fill the history of these rows, once the estimator has been reset. Returns all observations."""
-        self._history[rows] = np.tile(self._frame(sent)[rows], self._history.shape[1] // self._width)
+        self._history[rows] = np.tile(
+            np.hstack(self._frame(sent))[rows], self._history.shape[1] // self._width
+        )
         return self._pick()
 
     def update(self, reading: Reading, sent: Floats) -> Floats:
         self.estimator.update(reading)
-        self._history = np.concatenate([self._frame(sent), self._history[:, : -self._width]], axis=1)
+        self._history = np.concatenate([*self._frame(sent), self._history[:, : -self._width]], 1)
         return self._pick()
 
-    def _frame(self, sent: Floats) -> Floats:
+    def _frame(self, sent: Floats) -> list[Floats]:
         position, velocity = self.estimator.estimate.position, self.estimator.estimate.velocity
-        return np.concatenate([position, np.sin(position), np.cos(position), velocity, sent], axis=1)
+        return [position, np.sin(position), np.cos(position), velocity, sent]
 
     def _pick(self) -> Floats:
-        observation: Floats = self._history.take(self._columns, axis=1) * self._scale
+        observation: Floats = self._history.take(self._columns, 1) * self._scale
         return observation

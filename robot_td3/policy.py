@@ -16,6 +16,7 @@ from robot_td3.errors import InputError
 from robot_td3.files import write_atomically
 from robot_td3.observer import Observer, Reading
 from robot_td3.policy_file import PolicyFile
+from robot_td3.safety.layout import row
 from robot_td3.settings import validate
 
 _SAMPLE_TICKS = 24
@@ -36,7 +37,7 @@ class Setup:
     def _range(self) -> tuple[Floats, Floats]:
         limits = [self.config.safety.commands[name] for name in self.config.sim.motors]
         low, high = np.array([(limit.min, limit.max) for limit in limits]).T
-        return (high + low) / 2, (high - low) / 2
+        return row((high + low) / 2), row((high - low) / 2)
 
     def scale(self, actions: NDArray[Any]) -> Floats:
         """From actions within [-1, 1] to each motor's own range."""

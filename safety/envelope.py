@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from robot_td3.safety.layout import Bools, Estimate, Floats, Layout
+from robot_td3.safety.layout import Bools, Estimate, Floats, Layout, row
 from robot_td3.safety.settings import SafetySettings
 
 
 class Envelope:
     def __init__(self, settings: SafetySettings, layout: Layout) -> None:
         limits = [settings.sensor(sensor.name) for sensor in layout.sensors]
-        fenced = [limit.margin is not None and limit.braking is not None for limit in limits]
-        self._low, self._high = np.array(
-            [limit.fence if on else (-np.inf, np.inf) for limit, on in zip(limits, fenced, strict=True)]
-        ).T
-        self._inset = np.array([limit.margin or 0.0 for limit in limits]) * settings.hysteresis
-        speed_inset = np.array([limit.speed_margin or 0.0 for limit in limits]) * settings.hysteresis
-        self.speed_fence = np.array([limit.speed_fence for limit in limits])
+        fences = [limit.fence if limit.braking else (-np.inf, np.inf) for limit in limits]
+        self._low, self._high = map(row, zip(*fences, strict=True))
+        self._inset = row(limit.margin or 0.0 for limit in limits) * settings.hysteresis
+        self.speed_fence = row(limit.speed_fence for limit in limits)
+        speed_inset = row(limit.speed_margin or 0.0 for limit in limits) * settings.hysteresis
         self._calm_speed = np.maximum(self.speed_fence - speed_inset, self.speed_fence / 2)
 
         # A joint with no motor of its own is braked through the others, so it gets the worst of them.
@@ -23,14 +21,13 @@ class Envelope:
         weakest = np.array([command.weakest for command in layout.commands])
         slewing_s, share = np.full(len(limits), reversal_s.max()), np.full(len(limits), weakest.min())
         slewing_s[layout.moved], share[layout.moved] = reversal_s / 2, weakest
-        self.reaction_s = layout.velocity_lag_s + layout.period_s + layout.delay_s + slewing_s
-        """From the moment that a velocity describes until the fallback brakes in full."""
-        self.braking = np.array([limit.braking or np.inf for limit in limits]) * share
-        self._per_speed_squared = 0.5 / self.braking
+        # From the moment that a velocity describes until the fallback brakes in full.
+        self._reaction_s = row(layout.velocity_lag_s + layout.period_s + layout.delay_s + slewing_s)
+        self._per_speed_squared = 0.5 / (row(limit.braking or np.inf for limit in limits) * share)
         self._swing = np.array(
             [[limit.swing.get(sensor.name, 0.0) for limit in limits] for sensor in layout.sensors]
         )
-        self._lag_s = layout.velocity_lag_s
+        self._lag_s = np.array(layout.velocity_lag_s)
 
     def overshoot(self, estimate: Estimate) -> Floats:
         """How far past its fence each joint is or would stop. Negative inside; -inf with no fence.
@@ -40,7 +37,7 @@ class Envelope:
         angle_then = estimate.position - estimate.velocity * self._lag_s
         position = estimate.position + np.sin(estimate.position).dot(self._swing)
         velocity = estimate.velocity + (np.cos(angle_then) * estimate.velocity).dot(self._swing)
-        time_s = np.abs(velocity) * self._per_speed_squared + self.reaction_s + estimate.age_s
+        time_s = np.abs(velocity) * self._per_speed_squared + self._reaction_s + estimate.age_s
         rest = position + velocity * time_s
         overshoot: Floats = np.maximum(
             np.maximum(position, rest) - self._high, self._low - np.minimum(position, rest)

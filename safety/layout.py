@@ -1,5 +1,6 @@
 """What the safety layer is told about a robot, once and at each tick."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,11 @@ from robot_td3.safety.settings import SafetySettings
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+def row(values: Iterable[float]) -> Floats:
+    """One value a channel, as (1, channel). On one robot, equal shapes make NumPy twice as fast."""
+    return np.array([list(values)], np.float64)
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,10 @@ class Layout:
             if sum(map(abs, limits.swing.values())) > (limits.margin or 0.0):
                 raise ValueError(f"safety.sensors.{name}: the margin must be at least the swing")
             if not sensors[name].is_position or (limits.min, limits.max) == (None, None):
+                if limits.margin or limits.braking:
+                    raise ValueError(
+                        f"safety.sensors.{name}: margin and braking go with a position's min or max"
+                    )
                 continue
             if limits.margin is None or limits.braking is None:
                 raise ValueError(f"safety.sensors.{name}: a position limit needs margin and braking")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robot_td3.safety.layout import Floats, Layout
+from robot_td3.safety.layout import Floats, Layout, row
 from robot_td3.safety.settings import SafetySettings
 
 
@@ -17,12 +17,12 @@ class Limiter:
         limits = [settings.commands[command.name] for command in layout.commands]
         self._moved = layout.moved
         self._is_position = layout.driven_by("position")
-        self.low = np.array([limit.min for limit in limits])
-        self.high = np.array([limit.max for limit in limits])
-        for index in np.flatnonzero(self._is_position):  # A goal never lies beyond the fence.
-            low, high = settings.sensor(layout.sensors[self._moved[index]].name).fence
-            self.low[index], self.high[index] = max(self.low[index], low), min(self.high[index], high)
-        self._step = np.array([limit.slew_per_s for limit in limits]) * layout.period_s
+        # A goal never lies beyond the fence.
+        fences = [settings.sensor(layout.sensors[index].name).fence for index in self._moved]
+        low, high = np.where(self._is_position, np.transpose(fences), [[-np.inf], [np.inf]])
+        self._low = np.maximum(row(limit.min for limit in limits), low)
+        self._high = np.minimum(row(limit.max for limit in limits), high)
+        self._step = row(limit.slew_per_s for limit in limits) * layout.period_s
 
     def neutral(self, position: Floats) -> Floats:
         """The commands that ask for no motion."""
@@ -30,7 +30,7 @@ class Limiter:
 
     def clip(self, commands: Floats) -> Floats:
         """`commands` must be finite: clipping passes NaN."""
-        clipped: Floats = np.minimum(np.maximum(commands, self.low), self.high)
+        clipped: Floats = np.minimum(np.maximum(commands, self._low), self._high)
         return clipped
 
     def slew(self, commands: Floats, last: Floats) -> Floats:

@@ -7,9 +7,11 @@ import signal
 import struct
 import sys
 import time
-from dataclasses import dataclass
-from typing import BinaryIO
+from collections.abc import Iterator
+from tempfile import TemporaryFile
+from typing import IO, BinaryIO
 
+from mcap.records import ChunkIndex
 from mcap.writer import CompressionType, Writer
 
 FORMAT = 1
@@ -24,12 +26,27 @@ RECORD_HEAD = struct.Struct("<BId")
 _EVENT_SCHEMA = {"type": "object", "properties": {"tick": {"type": "integer"}, "text": {"type": "string"}}}
 
 
-@dataclass
-class McapLog:
-    file: BinaryIO
+class _SpooledIndex:
+    """Stands in for the writer's list of chunks, which would grow by megabytes an hour."""
 
-    def __post_init__(self) -> None:
-        self._writer = Writer(self.file, compression=CompressionType.NONE)
+    def __init__(self, spool: IO[str]) -> None:
+        self._spool = spool
+
+    def append(self, index: ChunkIndex) -> None:
+        offsets = list(index.message_index_offsets.items())
+        print(json.dumps([vars(index), offsets]), file=self._spool)
+
+    def __iter__(self) -> Iterator[ChunkIndex]:
+        self._spool.seek(0)
+        for fields, offsets in map(json.loads, self._spool):
+            yield ChunkIndex(**fields | {"message_index_offsets": dict(offsets)})
+
+
+class McapLog:
+    def __init__(self, file: BinaryIO, spool: IO[str]) -> None:
+        self.file = file
+        self._writer = Writer(file, compression=CompressionType.NONE)
+        vars(self._writer)["_Writer__chunk_indices"] = _SpooledIndex(spool)
         self._start_ns = time.time_ns()
         self._ticks = self._events = 0
 
@@ -93,7 +110,8 @@ def _main() -> None:
         signal.signal(number, signal.SIG_IGN)
     os.nice(10)
     try:
-        _copy(sys.stdin.fileno(), McapLog(sys.stdout.buffer))
+        with TemporaryFile("w+") as spool:
+            _copy(sys.stdin.fileno(), McapLog(sys.stdout.buffer, spool))
     except OSError as error:
         print(error.strerror, file=sys.stderr, flush=True)
         os._exit(1)  # An ordinary exit would try the disk again, and print a traceback.
