@@ -114,8 +114,8 @@ class _MotorMonitors:
             [SHAKE_SHARE * sensor.is_position for sensor in layout.sensors], (len(limits), 1)
         )
         self._pushes[:, self._moved] = np.eye(len(limits))
-        # The oldest is the effort that acted between the last two readings, if the delay is at its longest.
-        lag = round(layout.delay_s / layout.period_s) + 1
+        # The second oldest acted between the last two readings, if the delay is at its longest.
+        lag = round(layout.delay_s / layout.period_s) + 2
         self._efforts = deque(np.zeros((lag, count, len(limits))), maxlen=lag)
         self._stall_start = np.zeros((count, len(limits)))
         self._missing_speed = np.zeros((count, len(sensors)))
@@ -143,7 +143,7 @@ class _MotorMonitors:
     def update(self, estimate: Estimate, sent: Floats) -> None:
         position = estimate.position.take(self._moved, 1)
         self._efforts.append((sent - position * self._is_goal) / self._full_effort)
-        effort = self._efforts[0]
+        before, effort = self._efforts[0], self._efforts[1]
 
         # From rest, a motor can only have put energy in. Once it plainly has, its wiring is proven.
         self._work_against -= effort * estimate.change.take(self._moved, 1)
@@ -151,7 +151,7 @@ class _MotorMonitors:
 
         # Effort that flips at every tick moves nothing, and does not count.
         push = np.abs(effort)
-        push[effort * self._efforts[-1] <= _ZERO] = 0.0
+        push[effort * before <= _ZERO] = 0.0
 
         # While a reading stays the same, effort is integrated twice: how far the joint should have gone.
         step_s, moves = np.minimum(estimate.interval_s, self._period_s), estimate.change != _ZERO
