@@ -32,10 +32,10 @@ class ObservationTerm(_Table):
 
 class RewardTerm(_Table):
     term: Literal["facing", "near", "slow", "clear", "gentle", "smooth"]
-    """Each scores from 0 to 1. `facing` is (1 + cos x) / 2 and the others 1 / (1 + (x / width)²), where x is a
-    quantity less its target: the position for `facing` and `near`, the speed for `slow`, the command for
-    `gentle`, and its change in a tick for `smooth`. For `clear` it is how far past the fence the supervisor
-    expects the joint to stop, and only what exceeds the target counts."""
+    """Each scores from 0 to 1. `facing` is (1 + cos x) / 2 to the power 1 / width², and the others are
+    1 / (1 + (x / width)²), where x is a quantity less its target: the position for `facing` and `near`, the
+    speed for `slow`, the command for `gentle`, and its change in a tick for `smooth`. For `clear` it is how far
+    past the fence the supervisor expects the joint to stop, and only what exceeds the target counts."""
     of: str
     """The sensor, or for `gentle` and `smooth` the motor."""
     target: float = 0.0
@@ -59,6 +59,12 @@ class TaskSettings(_Table):
     """The reward is the product of these. It is never negative, so ending an episode early never pays."""
     takeover_reward: Share = 0.0
     """Multiplies the reward while the fallback drives."""
+    training_ends_at_takeover: bool = True
+    """Otherwise a policy can learn to use the fallback as its brake."""
+    training_end_cost: Annotated[float, Field(ge=0, le=1e6)] = 0.0
+    """The fine for ending a training episode early, in ticks of full reward."""
+    training_episode_s: Annotated[float, Field(gt=0, le=3600)] | None = None
+    """Shorter episodes in training give more practice at how one begins. Unset, it is `episode_s`."""
     success: Annotated[list[Goal], Field(min_length=1, max_length=256)]
     success_s: Positive
     """Every goal must hold throughout this last part of the episode."""
@@ -113,7 +119,8 @@ class Referee:
     ) -> Floats:
         quantities = np.concatenate([position, velocity, overshoot, sent, sent - last], axis=1)
         error = np.maximum(quantities.take(self._terms, axis=1) - self._target, self._floor)
-        score = np.where(self._facing, 0.5 + 0.5 * np.cos(error), 1 / (1 + (error / self._width) ** 2))
+        facing = (0.5 + 0.5 * np.cos(error)) ** self._width**-2
+        score = np.where(self._facing, facing, 1 / (1 + (error / self._width) ** 2))
         reward: Floats = np.multiply.reduce(1 - self._weight * (1 - score), axis=1)
         return np.where(takeover, reward * self._takeover_reward, reward)
 
@@ -125,5 +132,6 @@ class Referee:
 
     def margin(self, position: Floats, velocity: Floats) -> Floats:
         """For each sensor, the distance to its nearest hard limit; negative once one is crossed."""
-        room: Floats = np.minimum(self._high - position, position - self._low)
-        return np.minimum(room, self._speed - np.abs(velocity))
+        room = np.minimum(self._high - position, position - self._low)
+        margin: Floats = np.minimum(room, self._speed - np.abs(velocity))
+        return margin

@@ -102,6 +102,8 @@ class TrainSettings(Settings):
     """Gamma. Rewards count for about 1 / (1 - discount) steps."""
     tau: float = Field(0.02, gt=0, le=1)
     """How far the target networks move towards the trained ones after each actor update."""
+    average_updates: int = Field(0, ge=0)
+    """The policy is the actor's weights averaged over about this many updates, which steadies it."""
 
     critics: int = Field(2, ge=1, le=32)
     """TD3's first change: a target is the minimum of several critics. 1 turns it off."""

@@ -23,7 +23,8 @@ class RobotVectorEnv(VectorEnv[Array, Array, Array]):
     """Actions lie within [-1, 1], and are scaled to each motor's range.
 
     An episode terminates when the supervisor stops the robot or a hard limit is crossed, and is truncated at
-    the task's length. With `training`, some episodes begin from the config's `training_start`.
+    the task's length. With `training`, the config's `training_*` keys apply too: they change where episodes
+    begin and end.
     """
 
     def __init__(
@@ -46,7 +47,11 @@ class RobotVectorEnv(VectorEnv[Array, Array, Array]):
         self.single_action_space = Box(-1.0, 1.0, (len(setup.config.sim.motors),), np.float32)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._success_ticks = round(setup.config.task.success_s * setup.config.rate_hz)
+        task, rate_hz = setup.config.task, setup.config.rate_hz
+        self._episode_ticks = round(((training and task.training_episode_s) or task.episode_s) * rate_hz)
+        self._ends_at_takeover = training and task.training_ends_at_takeover
+        self._end_cost = task.training_end_cost if training else 0.0
+        self._success_ticks = setup.config.success_ticks
         self._ticks_on_target = np.zeros(num_envs, np.int64)
         self._ended = np.zeros(num_envs, np.bool_)
         self._everyone = np.ones(num_envs, np.bool_)
@@ -64,15 +69,15 @@ class RobotVectorEnv(VectorEnv[Array, Array, Array]):
         proposed = self._setup.scale(np.reshape(actions, (self.num_envs, -1)))
         outcome = robots.advance(robots.pipeline.decide(proposed))
         violation = outcome.margin < 0
-        terminated = violation | outcome.stopping
-        truncated = ~terminated & (robots.ticks >= self._setup.config.episode_ticks)
+        terminated = violation | (outcome.takeover if self._ends_at_takeover else outcome.stopping)
+        truncated = ~terminated & (robots.ticks >= self._episode_ticks)
         self._ticks_on_target = (self._ticks_on_target + 1) * outcome.on_target
-        reward, live = outcome.reward, self._everyone
+        reward, live = outcome.reward - self._end_cost * terminated, self._everyone
         if self._autoreset == AutoresetMode.NEXT_STEP and self._ended.any():
             live = ~self._ended
             self._restart(self._ended)
             reward, terminated, truncated = reward * live, terminated & live, truncated & live
-        info = {"takeover": outcome.takeover, "_takeover": live}
+        info = {"takeover": outcome.takeover, "_takeover": live, "margin": outcome.margin, "_margin": live}
         self._ended = ended = terminated | truncated
         if np.count_nonzero(ended):
             success = truncated & (self._ticks_on_target >= self._success_ticks)

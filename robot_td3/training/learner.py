@@ -46,6 +46,7 @@ class Learner:
         self.engine = plan.engine(self.td3, self.td3.initial_state(torch.Generator().manual_seed(seed)))
         self._generator = torch.Generator(plan.device).manual_seed(seed + 1)
         self._largest_reward = 0.0
+        self._average = self.engine.state.actor.to("cpu", copy=True)
 
     def remember(self, rows: Rows) -> None:
         if not len(rows):
@@ -73,20 +74,22 @@ class Learner:
         rates *= settings.remaining(settings.learning_rate_decay, env_steps)
         return Batch(rows, noise, order[:, : settings.target_critics].contiguous(), self._tensor(rates))
 
-    def finish(self) -> CriticReport:
-        """Wait for the updates that `engine.start` began, and check that they have not diverged."""
+    def finish(self, updates: int) -> CriticReport:
+        """Wait for the `updates` that `engine.start` began, and check that they have not diverged."""
         estimates, targets = self.engine.finish().numpy().astype(np.float64).T
         limit = DIVERGENCE_FACTOR * (1.0 + self._largest_reward / (1.0 - self._settings.discount))
         largest = np.abs(estimates).max()
         if not largest < limit:
             raise _diverged(f"a critic's estimate reached {largest:.3g}, which no return could")
-        if not np.isfinite(self.engine.state.actor.cpu().numpy()).all():
+        actor = self.engine.state.actor.cpu()
+        if not np.isfinite(actor.numpy()).all():
             raise _diverged("the actor's weights are no longer finite")
+        self._average.lerp_(actor, updates / (updates + self._settings.average_updates))
         return CriticReport(float(np.mean((estimates - targets) ** 2)), float(estimates.mean()))
 
     def actor(self, parameters: Tensor | None = None) -> Actor:
-        """The actor as it stands, or as it stood when its `parameters` were copied."""
-        parameters = self.engine.state.actor if parameters is None else parameters
+        """The averaged actor, which is the policy, or else the actor with these `parameters`."""
+        parameters = self._average if parameters is None else parameters
         weights, biases = (
             [part.numpy() for part in parts] for parts in self.td3.actor.unpack(parameters.cpu())
         )
@@ -100,6 +103,7 @@ class Learner:
             "normalizer.count": np.array(self.normalizer.count),
             "normalizer.mean": self.normalizer.mean,
             "normalizer.variance": self.normalizer.variance,
+            "actor_average": self._average.numpy(),
             "largest_reward": np.array(self._largest_reward),
         }
 
@@ -111,6 +115,7 @@ class Learner:
         self.normalizer.count = int(tensors["normalizer.count"])
         self.normalizer.mean = tensors["normalizer.mean"]
         self.normalizer.variance = tensors["normalizer.variance"]
+        self._average.copy_(torch.from_numpy(tensors["actor_average"]))
         self._largest_reward = float(tensors["largest_reward"])
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:

@@ -1,16 +1,20 @@
 """The engine for narrow networks, where the time of an update would go to Python rather than arithmetic."""
 
+import os
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import onnxruntime
 import torch
 from onnx import helper
 from torch import Tensor
 
 from robot_td3.training.recording import Recording, describe
 from robot_td3.training.td3 import TD3, Batch, State
+
+# ONNX Runtime otherwise reports its use to Microsoft. It reads this once, when it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
 
 
 class OnnxEngine:

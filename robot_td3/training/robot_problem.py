@@ -19,9 +19,10 @@ from robot_td3.training.problem import Score
 if TYPE_CHECKING:
     from robot_td3.training.trainer import TrainResult
 
-# Validation goes on while nearly every episode succeeds with no takeover, so a poor policy costs little.
-# Each stage is (episodes so far, flawed ones allowed). A policy flawed 2% of the time passes 1 time in 250.
-_STAGES = ((16, 0), (128, 0), (384, 1))
+# Validation goes on only while nearly every episode succeeds with no takeover, so a poor policy costs little.
+# Each stage is (episodes so far, failures allowed, episodes with a takeover allowed). A policy that fails 3%
+# of the time passes about 1 time in 100, and one with takeovers in 2% about 1 time in 300.
+_STAGES = ((16, 0, 0), (64, 1, 0), (192, 2, 1), (384, 4, 1))
 # Far above the seeds that users give to `eval`, so that its episodes are fresh.
 _VALIDATION_SEEDS = 2**62
 
@@ -36,17 +37,17 @@ class RobotProblem:
     def validate(self, actor: Actor, seed: int) -> Score:
         propose, first = Policy(self.setup, actor).propose, _VALIDATION_SEEDS + 1000 * seed
         episodes: list[Episode] = []
-        for total, allowed in _STAGES:
+        for total, failures, takeovers in _STAGES:
             seeds = range(first + len(episodes), first + total)
             episodes += run_episodes(self.setup, lambda *_: propose, seeds, run_on=False)
-            flawed = sum(not episode.success or episode.takeovers > 0 for episode in episodes)
-            if flawed > allowed:
+            result = summarize(episodes)
+            failed = sum(not episode.success for episode in episodes)
+            good = failed <= failures and result.takeover_episodes <= takeovers and not result.violations
+            if not good:
                 break
-        result = summarize(episodes)
         # The lower confidence bound lets 126 of 128 outrank 16 of 16.
         rank = (result.success_interval[0], -result.takeover_episodes / len(episodes), result.mean_return)
         details = {"episodes": len(episodes), "takeover_rate": result.takeover_episodes / len(episodes)}
-        good = flawed <= allowed and not result.violations
         return Score(result.mean_return, result.success_rate, rank, good, details)
 
     def save(self, actor: Actor, path: Path) -> None:

@@ -122,7 +122,7 @@ class Run:
         return 0 if batches is None else len(batches.rows) * self.settings.policy_delay
 
     def _finish(self, batches: Batch) -> None:
-        self._critic = self.learner.finish()
+        self._critic = self.learner.finish(self._updates_in(batches))
         self.counters.updates += self._updates_in(batches)
 
     def _validate(self, metrics: Metrics, bar: "tqdm[None]") -> None:
