@@ -103,8 +103,7 @@ class _MotorMonitors:
         ends = np.array([(limit.min, limit.max) for limit in limits])
         following = [limit.following_error for limit in limits]
         self._full_effort = row(np.where(is_goal, following, np.abs(ends).max(axis=1)))
-        # An end of the range that is 0 is rest, and the end of a position's range is only a pose.
-        ends = np.where(is_goal[:, None] | (ends == 0), [-np.inf, np.inf], ends)
+        ends[is_goal] = -np.inf, np.inf  # The end of a position's range is only a pose.
         self._saturated_below, self._saturated_above = map(row, ends.T * SATURATED_SHARE)
         self._breakaway = row(limit.breakaway for limit in limits)
         self._proof = -row(limit.against for limit in limits)

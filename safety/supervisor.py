@@ -138,13 +138,13 @@ class Supervisor:
         self.ending[aborting] = self.emergency_ending()[aborting]
 
     def _commands(self, estimate: Estimate, proposed: Floats) -> Floats:
-        authority = np.minimum(self._armed_s / self._settings.ramp_s, 1.0)
+        authority = self._armed_s / self._settings.ramp_s
         commands = self.limiter.clip(proposed)
         commands = np.where(
             authority < 1, self._ramp_from + authority * (commands - self._ramp_from), commands
         )
         driving = self.mode == _POLICY
-        self._routine = bool(driving.all() and authority.min() == 1)
+        self._routine = bool(driving.all() and authority.min() >= 1)
         if driving.all():
             return self.limiter.slew(commands, self.sent)
 

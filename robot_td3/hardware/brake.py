@@ -1,5 +1,6 @@
 """The emulated device's own brake, which needs no host."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,24 +12,28 @@ PERIOD_S = 0.005
 
 
 class Brake:
-    """Drives each motor with `-gain * speed` of its sensor, within its range. A gain of 0 releases it."""
+    """Drives each motor that has a gain with `-gain * speed` of its sensor, within its range."""
 
     def __init__(self, plant: Plant, motors: Sequence[tuple[int, float]], low: Floats, high: Floats) -> None:
         self._plant, self._low, self._high = plant, low, high
         self._sensors = np.array([sensor for sensor, _ in motors])
         self._gains = np.array([gain for _, gain in motors])
-        self._last = np.zeros(len(motors))
-        self.next_s = 0.0
+        self.motors = self._gains != 0
+        self._last = self._others = np.zeros(len(motors))
+        self.next_s = math.inf
 
-    def start(self, now_s: float) -> None:
-        self._last, self.next_s = self._positions(), now_s + PERIOD_S
-        self._plant.power(self._gains != 0)
+    def start(self, now_s: float, commands: Floats) -> None:
+        """Motors with no gain keep their `commands`."""
+        if self.next_s == math.inf:
+            self._last, self._others, self.next_s = self._positions(), commands, now_s + PERIOD_S
+
+    def stop(self) -> None:
+        self.next_s = math.inf
 
     def update(self) -> bool:
         """Call at `next_s`. Returns False if a sensor has failed, and braking must end."""
-        self._plant.advance_to(self.next_s)
         positions = self._positions()
-        commands = -self._gains * (positions - self._last) / PERIOD_S
+        commands = np.where(self.motors, -self._gains * (positions - self._last) / PERIOD_S, self._others)
         self._last, self.next_s = positions, self.next_s + PERIOD_S
         if working := bool(np.isfinite(commands).all()):
             self._plant.drive(np.clip(commands, self._low, self._high))

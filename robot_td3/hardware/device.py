@@ -67,6 +67,9 @@ class Device:
         """What to do when commands cease, and what is being done since."""
         self._brake = Brake(self.plant, [], self._low, self._high)
         self._brake_s = self._release_s = 0.0
+        self._doubt_s = math.inf
+        """Half way to the watchdog."""
+        self._commands = np.zeros(len(commands))
         self.armed = False
         self.fault_code = 0
         self.expires_s = math.inf
@@ -79,12 +82,14 @@ class Device:
         return self._ended == Ending.BRAKE
 
     def advance_to(self, now_s: float) -> None:
-        if self.expires_s <= now_s:
-            self.plant.advance_to(self.expires_s)
-            self._disarm(self._ending, "disarmed by its watchdog", self.expires_s)
-        while self.braking and (step_s := self._brake.next_s) <= now_s:
-            if not self._brake.update() or step_s >= self._release_s:
-                self._end(Ending.RELEASE, "braking ended", step_s)
+        while (due_s := min(self.expires_s, self._doubt_s, self._brake.next_s)) <= now_s:
+            self.plant.advance_to(due_s)
+            if due_s == self.expires_s:
+                self._disarm(self._ending, "disarmed by its watchdog", due_s)
+            elif due_s == self._doubt_s:
+                self._doubt(due_s)
+            elif not self._brake.update() or (not self.armed and due_s >= self._release_s):
+                self._disarm(Ending.RELEASE, "braking ended", due_s)
         self.plant.advance_to(now_s)
 
     def reset(self, now_s: float) -> bytes:
@@ -161,22 +166,35 @@ class Device:
             return
         self._last_sequence, self.expires_s = frame.sequence, now_s + self._watchdog_s
         self._ending = ending
+        self._doubt_s = now_s + self._watchdog_s / 2
+        self._brake.stop()
         self.on_command(frame)
-        self.plant.drive(np.minimum(np.maximum(values, self._low), self._high))
+        self._commands = np.minimum(np.maximum(values, self._low), self._high)
+        self.plant.drive(self._commands)
+
+    def _doubt(self, now_s: float) -> None:
+        """A torque must not outlast its command for a whole watchdog time. The next command undoes this."""
+        self._doubt_s, self._commands = math.inf, self._commands * ~self._brake.motors
+        self.plant.drive(self._commands)
+        if self._ending == Ending.BRAKE:
+            self._brake.start(now_s, self._commands)
 
     def _disarm(self, ending: int, why: str, now_s: float) -> None:
         """Once disarmed, the only change that a stop can make is to release: it never turns a motor on."""
         if self.armed or why == "reset" or (self._ended and ending == Ending.RELEASE):
             self._end(ending if ending in _STATUS else Ending.RELEASE, why, now_s)
-        self.armed, self.expires_s = False, math.inf
+        self.armed, self.expires_s, self._doubt_s = False, math.inf, math.inf
         self._epoch = (self._epoch + 1) & 0xFF
 
     def _end(self, ending: int, why: str, now_s: float) -> None:
         self._ended = ending
-        self.plant.power(ending == Ending.HOLD)
         if ending == Ending.BRAKE:
-            self._brake.start(now_s)
+            self.plant.power(self._brake.motors)
+            self._brake.start(now_s, self._commands)
             self._release_s = now_s + self._brake_s
+        else:
+            self.plant.power(ending == Ending.HOLD)
+            self._brake.stop()
         self._note(f"{why}: {Ending(ending).name.lower()}", now_s)
 
     def _note(self, what: str, now_s: float) -> None:

@@ -146,13 +146,13 @@ class Loop:
         if self._guardian and not self._guardian.alive:
             events |= Fault.UNGUARDED.value
         proposed, decision = pipeline.act(self._propose, events)
+        if self._if_silent != self._wanted_ending:
+            self._if_silent = Ending(pipeline.supervisor.emergency_ending().item())
         mode, done_s = decision.mode.item(), clock.now()
         # After a stall within this very tick the command is for a robot that has since moved.
         if mode != _STOPPED and not self._dry_run and done_s - ticker.now_s <= self._silence_s:
             self._robot.send(decision.command, self._if_silent)
             self._beat(done_s)
-        if self._if_silent != self._wanted_ending:
-            self._if_silent = Ending(pipeline.supervisor.emergency_ending().item())
 
         head = (self._episode, events, ticker.late_s, heard_s - ticker.now_s, done_s - heard_s)
         self._journal.tick(time_s, head, tick_rows(reading, pipeline.observation, proposed, decision))
