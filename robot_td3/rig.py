@@ -12,6 +12,8 @@ from robot_td3.safety.settings import Positive, SafetySettings
 from robot_td3.settings import Settings, read_toml, validate, with_overrides
 
 DEFAULT_BAUD = 115_200
+_SPEED_MARGIN_SHARE = 0.25
+"""For a speed limit that only the rig has."""
 _LIMITS = {"min", "max", "max_speed", "slew_per_s"}
 
 
@@ -50,6 +52,9 @@ class Rig(Settings):
                     raise InputError(f"{source}: {group}.{name}: the policy has {', '.join(table[group])}.")
                 for key, value in channel.model_dump(include=_LIMITS, exclude_none=True).items():
                     _tighten(table[group][name], key, value, f"{source}: {group}.{name}.{key}")
+        for limits in table["sensors"].values():
+            if limits["max_speed"] and not limits["speed_margin"]:
+                limits["speed_margin"] = _SPEED_MARGIN_SHARE * limits["max_speed"]
         for command in config.layout.commands:
             if command.drive != "position" and self.commands.get(command.name, RigCommand()).zero:
                 raise InputError(f"{source}: commands.{command.name}.zero: only a position has a zero.")
@@ -57,6 +62,10 @@ class Rig(Settings):
                 old, new = config.safety.commands[command.name], table["commands"][command.name]
                 share = min(new[end] / getattr(old, end) for end in ("min", "max") if getattr(old, end))
                 sensor = table["sensors"][config.layout.sensors[command.sensor].name]
+                if sensor["braking"] and share <= 0:
+                    raise InputError(
+                        f"{source}: commands.{command.name}: with this range it could not brake."
+                    )
                 sensor["braking"] = sensor["braking"] and sensor["braking"] * share
         safety = validate(SafetySettings, table, source)
         try:

@@ -19,6 +19,7 @@ BATCH = 128
 RUN_ON_S = 60.0
 """After a stop the simulation runs until the robot rests, or this long."""
 _MOST_TICKS_IN_MEMORY = 500_000
+_ONE = np.ones(1)
 
 PolicyMaker = Callable[[Pipeline, Sequence[int]], Propose]
 """Makes the policy for one batch, given its pipeline and its episodes' seeds."""
@@ -57,7 +58,7 @@ def _run_task(
 ) -> Course:
     pipeline, steps, rows = robots.pipeline, [], []
     for _ in range(setup.config.episode_ticks):
-        proposed, decision = _clip(pipeline, propose) if clip_only else pipeline.act(propose)
+        proposed, decision = _clip(setup, pipeline, propose) if clip_only else pipeline.act(propose)
         if record:
             rows.append(tick_rows(robots.reading, pipeline.observation, proposed, decision))
         outcome = robots.advance(decision)
@@ -70,10 +71,10 @@ def _run_task(
     return Course(proposals, Decision(sent, mode, faults), reward, on_target, margin.min(axis=0))
 
 
-def _clip(pipeline: Pipeline, propose: Propose) -> tuple[Floats, Decision]:
+def _clip(setup: Setup, pipeline: Pipeline, propose: Propose) -> tuple[Floats, Decision]:
     """What a careful hand-written loop does: NaN becomes zero, and the rest is clipped to the range."""
     proposed = propose(pipeline.observation)
-    pipeline.overrule(pipeline.supervisor.limiter.clip(np.nan_to_num(proposed)))
+    pipeline.overrule(np.clip(np.nan_to_num(proposed), setup.scale(-_ONE), setup.scale(_ONE)))
     nothing = np.zeros(len(proposed), np.int64)
     return proposed, Decision(pipeline.supervisor.sent, nothing + Mode.POLICY.value, nothing)
 
