@@ -70,3 +70,9 @@ def test_rest_needs_every_position_in_its_band_for_the_whole_time():
     assert rest.centre[0, :2].tolist() == [1.125, 1.0]
     rest.restart(np.array([True, False]))
     assert [rest.update(swing, TICK)[0] for _ in range(5)] == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize("step", [0.02, -0.02])
+def test_a_slow_drift_is_not_rest(step):
+    rest = RestDetector(settings_for(PENDULUM, rest_s=4 * TICK), PENDULUM, 1, share=1.0)
+    assert not any(rest.update(np.full((1, 4), step * tick), TICK)[0] for tick in range(20))

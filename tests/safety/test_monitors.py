@@ -201,6 +201,17 @@ def test_pushing_hard_without_getting_anywhere_is_a_stall():
     assert rig.words[0].startswith("motor pushes hard")
 
 
+def test_a_slow_creep_under_effort_is_no_stall():
+    rig = Rig(sensors={"arm": {"rest_band": 0.25}})
+    assert rig.ticks_to_fault(lambda n: rig.tick(3.0, arm=n / 200, pole=n / 64)) is None
+
+
+def test_each_motor_has_its_own_full_effort():
+    rig = Rig(GANTRY, at_rest=False)
+    assert rig.ticks_to_fault(lambda n: rig.tick([0, 3.1, 0], wheel=n % 2 / 64, load=n / 64))
+    assert rig.words[0].startswith("spin pushes hard")
+
+
 def test_the_larger_end_of_an_uneven_range_is_full_effort():
     rig = Rig(commands={"motor": {"min": -8.0}}, saturation_s=99.0)
     assert rig.ticks_to_fault(lambda n: rig.tick(4.0, **wobble(n))) is None

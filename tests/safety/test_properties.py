@@ -47,7 +47,14 @@ def test_no_policy_drives_a_delayed_mass_across_its_limit(plan, strength):
 @given(st.integers(0, 2**32))
 def test_a_robot_behaves_in_a_batch_as_it_does_alone(seed):
     generator, count = np.random.default_rng(seed), 3
-    quick = {"ramp_s": 0.05, "calm_s": TICK, "recovery_s": 0.1, "rest_s": 0.05, "max_takeovers": 2}
+    quick = {
+        "ramp_s": 0.05,
+        "calm_s": TICK,
+        "recovery_s": 0.1,
+        "rest_s": 0.05,
+        "max_takeovers": 2,
+        "stall_s": TICK,
+    }
     settings = settings_for(PENDULUM, stop={"park_timeout_s": 0.1}, **quick)
     batch, *alone = (
         Supervisor(settings, PENDULUM, Steer(settings, PENDULUM, "hold"), n) for n in (count, 1, 1, 1)

@@ -20,6 +20,8 @@ def in_mode(mode):
 def test_nothing_is_sent_before_arming():
     supervisor = Supervisor(settings_for(PENDULUM), PENDULUM, zero, 1)
     assert supervisor.explain(0) == []
+    assert supervisor.mode.dtype == supervisor.ending.dtype == np.int64
+    assert supervisor.step(estimate(PENDULUM), np.array([[3.0]])).command.tolist() == [[0]]
     decision = supervisor.step(estimate(PENDULUM, {"arm": 9.0}), np.array([[3.0]]), int(Fault.STOP_REQUESTED))
     assert (decision.command.tolist(), decision.mode.tolist(), decision.faults.tolist()) == ([[0]], [0], [0])
 

@@ -1,0 +1,50 @@
+import mujoco
+import numpy as np
+import pytest
+
+from robot_td3.sim.urdf import parse_urdf
+from robot_td3.sim.world import World
+from tests.robots import SLIDER_URDF
+
+INERTIAL = """<inertial><origin xyz="0.1 0.02 -0.05" rpy="0.3 -0.2 0.9"/><mass value="0.4"/>
+<inertia ixx="3e-3" iyy="4e-3" izz="5e-3" ixy="5e-4" ixz="-3e-4" iyz="2e-4"/></inertial>"""
+JOINT = """<joint name="{0}" type="{1}"><parent link="{2}"/><child link="{0}"/>
+<origin xyz="0.1 0.2 0.05" rpy="0.5 0.4 -0.7"/><axis xyz="0 0.6 0.8"/></joint><link name="{0}">{3}</link>"""
+CHAIN = [("a", "continuous", "base"), ("b", "fixed", "a"), ("c", "prismatic", "b"), ("d", "continuous", "a")]
+CROOKED = f'<robot name="x"><link name="base"/>{"".join(JOINT.format(*j, INERTIAL) for j in CHAIN)}</robot>'
+
+
+def test_a_branched_robot_with_turned_frames_falls_as_in_mujoco():
+    model = mujoco.MjModel.from_xml_string(CROOKED)
+    model.opt.timestep = 0.0005
+    data, world = mujoco.MjData(model), World(parse_urdf(CROOKED), 2, 0.0005)
+    for row in range(2):
+        world.configure(row, [1.0] * 4, [0.0] * 3)
+    data.qfrc_applied[:] = torques = [0.1, -0.5, 0.02]
+    for _ in range(800):
+        mujoco.mj_step(model, data)
+        state = world.step(np.array([torques] * 2))
+    world.close()
+    assert np.abs(data.qpos).min() > 0.1
+    np.testing.assert_allclose(state[..., 0], [data.qpos] * 2, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("</robot>", "", "not valid XML"),
+        ('<mass value="0.5"/>', "", "'cart' needs an <inertial>"),
+        ('ixx="1e-3"', 'ixx="-1e-3"', "positive mass and inertia"),
+        ('value="0.5"', 'value="0,5"', "value='0,5' must be 1 finite number"),
+        ('value="0.5"', 'value="${mass}"', "must be 1 finite number"),
+        ('xyz="1 0 0"', 'xyz="0 0 0"', "axis of the URDF's joint 'cart' has no length"),
+        ("prismatic", "floating", "must be fixed, revolute"),
+        ('<parent link="rail"/>', '<parent link="Rail"/>', "parent of the URDF's joint 'cart'"),
+        ('<parent link="rail"/>', '<parent link="cart"/>', "loop"),
+        ('<link name="rail"/>', '<link name="rail"/><link name="spare"/>', "one tree"),
+        ("</robot>", "<joint/>" * 100 + "</robot>", "1 to 100 joints"),
+    ],
+)
+def test_a_urdf_that_would_falsify_the_physics_is_refused(old, new, cause):
+    with pytest.raises(ValueError, match=cause):
+        parse_urdf(SLIDER_URDF.replace(old, new))

@@ -1,0 +1,27 @@
+"""What users stored with a release opens in every later one. The files in samples/ are never rewritten."""
+
+import numpy as np
+
+from robot_td3.config import load_config
+from robot_td3.episodes.reader import read_log
+from robot_td3.episodes.replay import replay
+from robot_td3.policy import load_policy
+from robot_td3.rig import load_rig
+from tests.robots import SAMPLES
+
+
+def test_a_config_of_format_1_is_the_one_in_its_policy():
+    assert load_config(SAMPLES / "config-1.toml") == load_policy(SAMPLES / "policy-1.safetensors").config
+
+
+def test_a_rig_of_format_1_is_the_one_in_its_log():
+    rig = load_rig(SAMPLES / "rig-1.toml")
+    assert (rig.sensors["arm"].max, rig.commands["motor"].slew_per_s) == (2.2, 300)
+    assert rig == read_log(SAMPLES / "log-1.mcap").rig
+
+
+def test_a_log_of_format_1_replays_whole_through_a_takeover_lost_readings_and_a_stop():
+    log, replayed = read_log(SAMPLES / "log-1.mcap"), replay(SAMPLES / "log-1.mcap")
+    assert set(log["mode"]) == {1, 2, 3, 4}
+    assert np.isnan(log["reading_arm"]).any()
+    assert (replayed.ticks, replayed.mismatches, replayed.complete) == (75, 0, True)
