@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test check mutation benchmarks
+
+demo: $(VENV)/has-train
+	$(BIN)/robot-td3 demo
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+
+check: $(VENV)/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m pytest -q tests/safety --cov=safety --cov-branch --cov-report=term-missing --cov-fail-under=100
+
+mutation: $(VENV)/has-benchmarks
+	$(BIN)/python -m benchmarks.mutation
+
+# Only installs. docs/performance.md has the commands.
+benchmarks: $(VENV)/has-benchmarks
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "robot-td3 needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch $@
