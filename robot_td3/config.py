@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -25,6 +25,7 @@ VELOCITY_WINDOW_S = 0.01
 """Above 100 Hz, velocities are smoothed over this time, or one encoder count would read as a large speed."""
 # Channel names become field names in logs and travel in the device's handshake.
 _CHANNEL_NAME = re.compile(r"[a-z](_?[a-z0-9]){0,31}")
+_CHOICES = {"model", "kind", "term", "action", "emergency", "homing", "preset", "exploration", "precision"}
 _DRIVES: dict[str, Literal["effort", "velocity", "position"]] = {
     "torque": "effort",
     "dc": "effort",
@@ -35,7 +36,8 @@ _DRIVES: dict[str, Literal["effort", "velocity", "position"]] = {
 
 class RobotConfig(Settings):
     format: Literal[1] = 1
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_. -]{0,31}$")]
+    name: Annotated[str, Field(min_length=1, max_length=48, pattern=r"^[^\p{Cc}]*$")]
+    """The default is the file's name."""
     urdf: str
     """Path of the URDF, relative to the config."""
     urdf_text: str
@@ -121,4 +123,13 @@ def load_config(config: str | Path, overrides: Iterable[str] = ()) -> RobotConfi
     urdf = path.parent / table["urdf"]
     # Names and numbers are all that is read, so a comment in another encoding does no harm.
     text = read_limited(urdf, "URDF", MAX_URDF_BYTES).decode("utf-8-sig", errors="replace").strip()
-    return validate(RobotConfig, table | {"urdf_text": text}, path)
+    return validate(RobotConfig, {"name": path.stem[:48]} | _fold_choices(table) | {"urdf_text": text}, path)
+
+
+def _fold_choices(value: Any, key: str = "") -> Any:
+    """`model = "DC"` means `"dc"`. Names keep their case."""
+    if isinstance(value, dict):
+        return {name: _fold_choices(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_fold_choices(each) for each in value]
+    return value.lower() if isinstance(value, str) and key in _CHOICES else value

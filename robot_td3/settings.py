@@ -1,6 +1,7 @@
 """The base of the application's settings, `--set` overrides, and plain messages for invalid values."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
@@ -13,6 +14,10 @@ from robot_td3.errors import InputError
 from robot_td3.files import MIB, read_limited
 
 MAX_TOML_BYTES = MIB
+MAX_DEPTH = 16
+_LONG_KEY = re.compile(
+    rf"(?:\.\s*+[\w\"'-]++\s*+){{{MAX_DEPTH}}}"
+)  # tomllib takes quadratic time over these.
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
@@ -27,13 +32,31 @@ class Settings(BaseModel):
 def read_toml(path: Path, kind: str) -> dict[str, Any]:
     data = read_limited(path, kind, MAX_TOML_BYTES)
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")  # As web pages give them.
+        if _LONG_KEY.search(text):
+            raise RecursionError
+        table = tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: the {kind} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}.") from error
+        place = re.search(r"at line (\d+), column \d+\)$", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1]
+        raise InputError(f"{path}: not valid TOML: {error}: {line!r:.80}.") from error
     except RecursionError as error:
-        raise InputError(f"{path}: values are nested too deeply to be a {kind}.") from error
+        raise InputError(f"{path}: values are nested too deeply: {MAX_DEPTH} levels is the most.") from error
+    _check_depth(table, path)
+    if not table:
+        raise InputError(f"{path}: the {kind} is empty.")
+    return table
+
+
+def _check_depth(table: Mapping[str, Any], source: object) -> None:
+    level: list[Any] = [table]
+    for _ in range(MAX_DEPTH):
+        level = [each.values() if isinstance(each, dict) else each for each in level]
+        level = [inner for each in level for inner in each if isinstance(inner, dict | list)]
+    if level:
+        raise InputError(f"{source}: values are nested too deeply: {MAX_DEPTH} levels is the most.")
 
 
 def with_overrides(table: Mapping[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
@@ -45,7 +68,7 @@ def with_overrides(table: Mapping[str, Any], overrides: Iterable[str]) -> dict[s
             raise InputError(f"--set {override}: write it as section.key=value.")
         try:
             value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (tomllib.TOMLDecodeError, RecursionError):
             value = text.strip()  # A word needs no quotes, which the shell would remove anyway.
         *parents, last = path.strip().split(".")
         node: Any = result
@@ -55,6 +78,7 @@ def with_overrides(table: Mapping[str, Any], overrides: Iterable[str]) -> dict[s
             node[int(last) if isinstance(node, list) else last] = value
         except (AttributeError, IndexError, TypeError, ValueError) as error:
             raise InputError(f"--set {override}: there is no setting {path}.") from error
+    _check_depth(result, "--set")
     return result
 
 

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from robot_td3.config import find_config, load_config
+from robot_td3.episodes.writer import fresh_log_path
 from robot_td3.errors import InputError
 from robot_td3.rig import load_rig
 
@@ -45,7 +46,11 @@ def test_a_bad_setting_is_refused_by_name(override, message):
 
 @pytest.mark.parametrize(
     "resave",
-    [lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"), lambda text: f"\n\n{text}\n\n".encode()],
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: f"\n\n{text}\n\n".encode(),
+        lambda text: text.replace(" = ", "\xa0=\xa0").replace('"dc"', '"DC"').encode(),
+    ],
 )
 def test_a_config_saved_by_another_editor_is_the_same(copy, resave):
     copy.write_bytes(resave(FURUTA.read_text()))
@@ -56,8 +61,11 @@ def test_a_config_saved_by_another_editor_is_the_same(copy, resave):
     ("data", "cause"),
     [
         (FURUTA.read_text().encode("utf-16"), "not UTF-8"),
-        (b"rate_hz: 50", "not valid TOML"),
-        (b"", "urdf: this key is required"),
+        (b"\nrate_hz: 50", "not valid TOML.*line 2.*'rate_hz: 50'"),
+        (b"# Nothing.", "the config is empty"),
+        (b"rate_hz = 50", "urdf: this key is required"),
+        (b"a." * 500_000 + b"a = 1", "nested too deeply"),
+        (b"a = " + b"[" * 17 + b"]" * 17, "nested too deeply"),
         (b"a = " + b"[" * 5000, "nested too deeply"),
         (b" " * (2**20 + 1), "1 MiB at most"),
     ],
@@ -67,6 +75,13 @@ def test_a_file_that_is_no_config_is_refused_with_its_name(copy, data, cause):
     copy.write_bytes(data)
     with pytest.raises(InputError, match=f"mine.toml.*{cause}"):
         load_config(copy)
+
+
+def test_a_name_is_any_text_and_never_chooses_a_logs_folder(copy):
+    copy.write_text(FURUTA.read_text().replace('name = "furuta"', ""))
+    assert load_config(copy).name == "mine"
+    path = fresh_log_path(load_config(copy, ["name=../Péndulo 振子"]).name)
+    assert (str(path.parent), path.name[:14]) == ("logs", "___Péndulo_振子-")
 
 
 def test_an_unknown_robot_lists_the_bundled_ones():

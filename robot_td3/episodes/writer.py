@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -25,7 +26,9 @@ _HEAD = struct.Struct(f"<{len(HEAD)}d")
 
 
 def fresh_log_path(name: str) -> Path:
-    return Path("logs", f"{name}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3] + ".mcap")
+    """`name` comes from a policy, so it must not be able to choose the folder."""
+    stem = re.sub(r"\W", "_", name)
+    return Path("logs", f"{stem}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3] + ".mcap")
 
 
 class LogWriter:
