@@ -123,8 +123,8 @@ class StopSettings(_Table):
     emergency: Literal["brake", "release", "hold"] = "brake"
     """The stop when readings, link or host cannot be trusted. The device takes it by itself.
 
-    `brake` applies each torque or voltage's `damping` for `brake_s`, then releases. Other motors, and all
-    of them until their wiring is proven, are released at once.
+    With `brake`, servos hold. Each torque or voltage applies its `damping` for `brake_s`, if its wiring is
+    proven, and is then released.
     """
     brake_s: Annotated[float, Field(ge=0.01, le=60)] = 5.0
     park_timeout_s: Positive = 15.0

@@ -50,6 +50,10 @@ class Supervisor:
         self.sent = np.zeros((count, len(layout.commands)))
         self.ending = np.zeros(count, np.int64)
         """For a stopped robot, what its motors do."""
+        self.proven_ending = self.unproven_ending = Ending[settings.stop.emergency.upper()]
+        """The emergency action once the wiring is proven, and until then."""
+        if self.proven_ending == Ending.BRAKE:
+            self.unproven_ending = Ending.RELEASE if layout.driven_by("effort").all() else Ending.HOLD
         self._no_faults = self._faults = np.zeros(count, np.int64)
         self._ramp_from = np.zeros_like(self.sent)
         self._anchor = np.zeros((count, len(layout.sensors)))
@@ -89,8 +93,7 @@ class Supervisor:
 
     def emergency_ending(self) -> Ints:
         """What each robot's motors must do if commands cease now. A reversed motor would brake backwards."""
-        ending = Ending[self._settings.stop.emergency.upper()]
-        return np.where(self._monitors.wiring_proven() | (ending != Ending.BRAKE), ending, Ending.RELEASE)
+        return np.where(self._monitors.wiring_proven(), self.proven_ending, self.unproven_ending)
 
     def explain(self, row: int) -> list[tuple[Fault, str]]:
         """One robot's faults at the last tick, in plain words."""

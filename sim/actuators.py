@@ -38,8 +38,8 @@ class Actuators:
             else:
                 self._from_command[index, joint] = 1.0
         self._gain, self._drag = np.zeros((2, count, len(joints)))
-        self.powered = np.ones((count, len(joints)))
-        """1 while a joint's motor is driven, 0 while it is released."""
+        self.powered = np.ones((count, 1))
+        """1 while a robot's motors are driven, 0 while they are released."""
 
     def draw(self, row: int, generator: np.random.Generator | None) -> None:
         self.parameters.draw(row, generator)

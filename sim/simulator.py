@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from robot_td3.sim.actuators import Actuators
 from robot_td3.sim.delay import DelayLine
@@ -82,9 +81,9 @@ class Simulator:
         dry[joint] = 1e6
         self._world.configure(row, self.parameters["mass"][row].tolist(), dry)
 
-    def power(self, row: int, on: bool | NDArray[np.bool_]) -> None:
-        """Drop the commands in flight, and either hold still or release the motors, all or each."""
-        self.actuators.powered[row, self.actuators.joint_of] = on
+    def power(self, row: int, on: bool) -> None:
+        """Drop the commands in flight, and either hold still or release the motors."""
+        self.actuators.powered[row] = on
         self._delay.fill(row, self.actuators.holding(self.state[row]))
 
     def send(self, commands: Floats, *, elapsed_s: float = 0.0) -> None:

@@ -54,8 +54,10 @@ class SimulatedRobots:
         """Send the decision, simulate one tick, and observe."""
         simulator, sensors, sent = self.simulator, self.simulator.sensors, decision.command
         stopped = decision.mode == Mode.STOPPED.value
-        # The brake is a device's, and only the emulator has it. Here a robot coasts, which is the worse case.
-        for row in (stopped & (self.pipeline.supervisor.ending != Ending.HOLD.value)).nonzero()[0].tolist():
+        # The brake is a device's, and only the emulator has it. Here a torque just ends: the worse case.
+        for row in (
+            (stopped & (self.pipeline.supervisor.ending == Ending.RELEASE.value)).nonzero()[0].tolist()
+        ):
             simulator.actuators.powered[row] = False
         simulator.send(sent)
         try:

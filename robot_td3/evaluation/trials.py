@@ -39,8 +39,6 @@ def evaluate_on_port(
         load_policy(policy, plugin),
         options or PortOptions(),
     )
-    if options.dry_run:
-        raise InputError("--dry-run: a robot that never moves cannot be scored. Use `deploy --dry-run`.")
     scored: list[Episode] = []
     with open_session(loaded, port, options) as session:
         with session.operator.attending(session.status):
@@ -56,20 +54,13 @@ def _run_trials(session: Session, policy: Policy, numbers: range, scored: list[E
     config = policy.config
     for number in numbers:
         try:
-            first = session.preflight.await_start()
+            run = session.run(policy, config.task.episode_s, config.episode_ticks, Fault.RETURN_REQUESTED)
         except CancelledError:
             break
-        except InputError as error:
+        except (InputError, RunError) as error:
             if not scored:
                 raise
             return str(error)
-        run = session.loop.run(
-            policy.propose,
-            first,
-            config.task.episode_s,
-            keep_ticks=config.episode_ticks,
-            finale=Fault.RETURN_REQUESTED,
-        )
         if run.failure or run.stopping[0].decision.faults[0] & Fault.RETURN_REQUESTED:
             scored.append(_score(session, config, run, number))
             outcome = "succeeded" if scored[-1].success else "failed"

@@ -24,8 +24,9 @@ class Brake:
 
     def start(self, now_s: float, commands: Floats) -> None:
         """Motors with no gain keep their `commands`."""
+        self._others = commands
         if self.next_s == math.inf:
-            self._last, self._others, self.next_s = self._positions(), commands, now_s + PERIOD_S
+            self._last, self.next_s = self._positions(), now_s + PERIOD_S
 
     def stop(self) -> None:
         self.next_s = math.inf

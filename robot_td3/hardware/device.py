@@ -89,13 +89,16 @@ class Device:
             elif due_s == self._doubt_s:
                 self._doubt(due_s)
             elif not self._brake.update() or (not self.armed and due_s >= self._release_s):
-                self._disarm(Ending.RELEASE, "braking ended", due_s)
+                self._epoch = (self._epoch + self.armed) & 0xFF
+                self._cease(
+                    Ending.RELEASE if self._brake.motors.all() else Ending.HOLD, "braking ended", due_s
+                )
         self.plant.advance_to(now_s)
 
     def reset(self, now_s: float) -> bytes:
         """Reboot. Returns what the boot loader prints."""
         self.advance_to(now_s)
-        self._disarm(Ending.RELEASE, "reset", now_s)
+        self._cease(Ending.RELEASE, "reset", now_s)
         self._epoch, self._homed, self._booted_s = 0, False, now_s + BOOT_S
         self._offset = np.where(self._incremental, self.plant.simulator.read(steady=True)[0], 0.0)
         return BOOT_TEXT
@@ -181,19 +184,17 @@ class Device:
 
     def _disarm(self, ending: int, why: str, now_s: float) -> None:
         """Once disarmed, the only change that a stop can make is to release: it never turns a motor on."""
-        if self.armed or why == "reset" or (self._ended and ending == Ending.RELEASE):
-            self._end(ending if ending in _STATUS else Ending.RELEASE, why, now_s)
-        self.armed, self.expires_s, self._doubt_s = False, math.inf, math.inf
         self._epoch = (self._epoch + 1) & 0xFF
+        if self.armed or (self._ended and ending == Ending.RELEASE):
+            self._cease(ending if ending in _STATUS else Ending.RELEASE, why, now_s)
 
-    def _end(self, ending: int, why: str, now_s: float) -> None:
-        self._ended = ending
+    def _cease(self, ending: int, why: str, now_s: float) -> None:
+        self.armed, self._ended, self.expires_s, self._doubt_s = False, ending, math.inf, math.inf
+        self.plant.power(ending != Ending.RELEASE)
         if ending == Ending.BRAKE:
-            self.plant.power(self._brake.motors)
-            self._brake.start(now_s, self._commands)
+            self._brake.start(now_s, self.plant.holding())
             self._release_s = now_s + self._brake_s
         else:
-            self.plant.power(ending == Ending.HOLD)
             self._brake.stop()
         self._note(f"{why}: {Ending(ending).name.lower()}", now_s)
 

@@ -108,7 +108,7 @@ class Driver:
         body = messages.arm_body(len(self._command_order))
         payload = body.pack(self._epoch, math.ceil(watchdog_s * 1000), ending, *self._brakes)
         if not (self._insist(messages.ARM, payload) or 0) & messages.ARMED:
-            raise RunError(f"{self.port.name}: the device did not arm. Nothing has moved.")
+            raise RunError(f"{self.port.name}: the device did not arm. Was it reset since the checks?")
         self._armed = True
 
     def stop(self, ending: int) -> bool:

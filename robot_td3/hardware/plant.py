@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robot_td3.arrays import Bools, Floats
+from robot_td3.arrays import Floats
 from robot_td3.config import RobotConfig
 from robot_td3.sim.faults import SensorFault
 from robot_td3.sim.settings import Encoder
@@ -58,8 +58,12 @@ class Plant:
         # The drawn delay includes the time that the reading and the command spent on the wire.
         self.simulator.send((commands * self.wiring)[None], elapsed_s=self.time_s - self._read_s)
 
-    def power(self, on: bool | Bools) -> None:
-        """Hold still, or release the motors: all of them, or each by itself."""
+    def holding(self) -> Floats:
+        """The commands that ask for no motion."""
+        return self.simulator.actuators.holding(self.simulator.state[0])
+
+    def power(self, on: bool) -> None:
+        """Hold still, or release the motors."""
         self.simulator.power(0, on)
 
     def place_at_home(self) -> None:

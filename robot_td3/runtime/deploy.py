@@ -10,7 +10,7 @@ from robot_td3.errors import InputError
 from robot_td3.hardware.port import Port
 from robot_td3.policy import load_policy
 from robot_td3.runtime.session import PortOptions, open_session
-from robot_td3.safety.faults import Mode
+from robot_td3.safety.faults import Fault, Mode
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,8 @@ def deploy(
     loaded, options = load_policy(policy, plugin), options or PortOptions()
     needed = loaded.config.success_ticks
     with open_session(loaded, port, options) as session:
-        first = session.preflight.any_reading() if options.dry_run else session.preflight.await_start()
         with session.operator.attending(session.status):
-            run = session.loop.run(loaded.propose, first, seconds, keep_ticks=needed)
+            run = session.run(loaded, seconds, needed, Fault.STOP_REQUESTED)
         last_mode = Mode(run.recent[-1].decision.mode[0]) if run.recent and not run.failure else Mode.STOPPED
         held = len(run.recent) == needed and bool(
             session.referee.on_target(np.array([tick.estimate.position for tick in run.recent])).all()

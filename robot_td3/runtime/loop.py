@@ -34,7 +34,7 @@ _RESPONSES = {
 _ENDINGS = {
     Ending.RELEASE: "The motors are released.",
     Ending.HOLD: "The motors hold.",
-    Ending.BRAKE: "The device brakes, and then releases the motors.",
+    Ending.BRAKE: "The device brakes the robot by itself.",
 }
 
 
@@ -89,7 +89,6 @@ class Loop:
         self._robot, self._journal, self._operator, self._guardian = robot, journal, operator, guardian
         self._clock, self._period_s = robot.port.clock, setup.config.period_s
         self._reply_s, self._silence_s = reply_limit_s(setup.config.layout), safety.silence_s(self._period_s)
-        self._wanted_ending = Ending[safety.stop.emergency.upper()]
         self._dry_run = dry_run
         self.pipeline = Pipeline(setup, 1, safety, dry_run=dry_run)
         self._origin_s = self._clock.now()
@@ -111,7 +110,7 @@ class Loop:
         self._propose, self._finale = propose, int(finale)
         self._last_slot = math.inf if seconds is None else max(1, round(seconds / self._period_s))
         self._mode, self._explained = int(Mode.DISARMED), 0
-        self._if_silent: Ending = Ending.HOLD if self._wanted_ending == Ending.HOLD else Ending.RELEASE
+        self._if_silent = self.pipeline.supervisor.unproven_ending
         gc.freeze()  # A collection that visits every object of a large program takes several ticks.
         try:
             if not self._dry_run:
@@ -146,7 +145,7 @@ class Loop:
         if self._guardian and not self._guardian.alive:
             events |= Fault.UNGUARDED.value
         proposed, decision = pipeline.act(self._propose, events)
-        if self._if_silent != self._wanted_ending:
+        if self._if_silent != pipeline.supervisor.proven_ending:
             self._if_silent = Ending(pipeline.supervisor.emergency_ending().item())
         mode, done_s = decision.mode.item(), clock.now()
         # After a stall within this very tick the command is for a robot that has since moved.

@@ -18,10 +18,10 @@ from robot_td3.policy import Policy
 from robot_td3.rig import load_rig
 from robot_td3.runtime.arming import Preflight
 from robot_td3.runtime.guardian import Guardian
-from robot_td3.runtime.loop import Loop
+from robot_td3.runtime.loop import Loop, Run
 from robot_td3.runtime.operator import Operator
 from robot_td3.runtime.terminal import Terminal
-from robot_td3.safety.faults import Mode
+from robot_td3.safety.faults import Fault, Mode
 from robot_td3.task import Referee
 
 
@@ -49,6 +49,11 @@ class Session:
     referee: Referee
     log: LogWriter
     operator: Operator
+    dry_run: bool
+
+    def run(self, policy: Policy, seconds: float | None, keep_ticks: int, finale: Fault) -> Run:
+        first = self.preflight.any_reading() if self.dry_run else self.preflight.await_start()
+        return self.loop.run(policy.propose, first, seconds, keep_ticks=keep_ticks, finale=finale)
 
     def status(self) -> str:
         run = self.loop.current
@@ -92,7 +97,9 @@ def open_session(policy: Policy, port: str | Port, options: PortOptions) -> Iter
             if not guardian.alive:
                 raise RunError("the guardian process did not start. Nothing has moved.")
         loop = Loop(robot, policy.setup, safety, log, operator, guardian, dry_run=options.dry_run)
-        yield Session(loop, preflight, Referee(config.task, safety, config.layout), log, operator)
+        yield Session(
+            loop, preflight, Referee(config.task, safety, config.layout), log, operator, options.dry_run
+        )
 
 
 def _confirm(operator: Operator, robot: str, port: str) -> None:

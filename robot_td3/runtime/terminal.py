@@ -14,11 +14,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from robot_td3.runtime.operator import Operator
+from robot_td3.safety.faults import Fault
 
 # Ctrl-Z is among them because a suspended loop could not park.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 _SAME_REQUEST_S = 0.3
 """A closing terminal, or `make`, sends several signals at once. They count as one request."""
+_HUNG_S = 1.0
 _REDRAW_S = 0.1
 _STATUS_EVERY_S = 5.0
 """When the output is not a terminal."""
@@ -50,7 +52,7 @@ class Terminal(Operator):
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
                 for number in STOP_SIGNALS:
-                    previous = signal.signal(number, lambda *_: self._request())
+                    previous = signal.signal(number, self._on_signal)
                     stack.callback(signal.signal, number, previous or signal.SIG_DFL)
             keys = stack.enter_context(_single_keys())
             self.tell(f"{'Any key' if keys else 'Ctrl-C'} stops the robot. A second cuts the stop short.")
@@ -62,6 +64,11 @@ class Terminal(Operator):
             finally:
                 self._attending = False
                 thread.join()
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        if self.requests & Fault.ABORT_REQUESTED and time.monotonic() - self._asked_s > _HUNG_S:
+            raise KeyboardInterrupt  # The loop hangs, and the guardian has stopped the robot.
+        self._request()
 
     def _request(self) -> None:
         if not self.requests:

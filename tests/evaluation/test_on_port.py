@@ -25,8 +25,8 @@ from tests.robots import TRAINED, Script, constant_policy, slider
 CASES = {case.name: case for case in fault_cases(load_policy(TRAINED).config)}
 
 
-def trials(robot, folder, on_tell=lambda operator, text: None):
-    options = PortOptions(log=folder / "log", yes=True, operator=Script(on_tell=on_tell))
+def trials(robot, folder, on_tell=lambda operator, text: None, dry_run=False):
+    options = PortOptions(log=folder / "log", yes=True, dry_run=dry_run, operator=Script(on_tell=on_tell))
     return evaluate_on_port(TRAINED, robot.open(), episodes=3, options=options)
 
 
@@ -57,6 +57,21 @@ def test_a_fault_fails_its_trial_and_nothing_is_armed_again(emulated, tmp_path):
     )
     assert "reports a fault" in result.error
     assert [event.what for event in robot.events].count("armed") == 2
+
+
+def test_a_reset_between_trials_keeps_the_scores_so_far(emulated, tmp_path):
+    robot = emulated()
+    result = trials(
+        robot, tmp_path, lambda _, text: "Trial 1" in text and robot.emulator.reset(robot.now() + 0.5)
+    )
+    assert (result.evaluation.episodes, robot.device.armed) == (1, False)
+    assert "no usable reading" in result.error
+
+
+def test_dry_trials_never_arm(emulated, tmp_path):
+    robot = emulated()
+    result = trials(robot, tmp_path, dry_run=True)
+    assert (result.evaluation.episodes, result.evaluation.success_rate, robot.events) == (3, 0, [])
 
 
 def test_a_trial_that_the_operator_cuts_short_is_not_scored(emulated, tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from robot_td3.actor import Actor
+from robot_td3.config import load_config
 from robot_td3.episodes.reader import read_log
 from robot_td3.episodes.replay import replay
 from robot_td3.episodes.writer import LogWriter
@@ -255,6 +256,19 @@ def test_a_servo_takes_its_own_stop_action(emulated, run, tmp_path, action, endi
     assert history(robot) == ["armed", f"disarmed: {ending}"]
     position = robot.device.plant.simulator.state[0, 0, 0]
     assert position == pytest.approx(0 if action == "park" else 0.1, abs=0.01)
+
+
+def test_by_default_a_servo_under_load_holds_when_the_cable_is_pulled(emulated, run, tmp_path):
+    config = slider(tmp_path, "position")
+    urdf = config.with_suffix(".urdf")
+    policy = constant_policy(0.1, config=config)
+    urdf.write_text(urdf.read_text().replace('xyz="1 0 0"', 'xyz="1 0 0.001"'))
+    robot = emulated(load_config(config))
+    with at_tick(40, robot.unplug):
+        run(robot, saved(policy, tmp_path))
+    robot.sleep_until(robot.now() + 15)
+    assert history(robot) == ["armed", "disarmed by its watchdog: brake", "braking ended: hold"]
+    assert robot.device.plant.simulator.state[0, 0, 0] == pytest.approx(0.1, abs=0.005)
 
 
 @pytest.mark.parametrize(

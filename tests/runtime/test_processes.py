@@ -40,15 +40,15 @@ def wait_for(condition):
 
 
 @contextmanager
-def running(folder, *, watchdog=False, **streams):
+def running(folder, policy=POLICY, *extra, watchdog=False, **streams):
     with EmulatorProcess(POLICY.config, DeviceOptions(watchdog=watchdog)) as emulator:
-        options = ["--port", emulator.path, "--log", folder / "log.mcap", "--yes", "--json"]
+        options = ["--port", emulator.path, "--log", folder / "log.mcap", "--yes", "--json", *extra]
         streams = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
         } | streams
-        with subprocess.Popen([*COMMAND, "deploy", saved(POLICY, folder), *options], **streams) as process:
+        with subprocess.Popen([*COMMAND, "deploy", saved(policy, folder), *options], **streams) as process:
             try:
                 wait_for(lambda: emulator.events and len(read_log(folder / "log.mcap").rows))
                 yield emulator, process
@@ -126,6 +126,28 @@ def test_the_death_of_a_side_process_is_reported(tmp_path, victim, words):
         result = json.loads(process.communicate()[0])
     assert (process.returncode, history(emulator)[1]) == (1, "disarmed: release")
     assert (words or "the log is not whole") in result["error"]
+
+
+def test_a_hung_fallback_is_stopped_by_the_guardian_and_the_program_can_be_interrupted(tmp_path):
+    (plugin := tmp_path / "mine.py").write_text(
+        "import time\nHang = lambda layout: lambda seen: time.sleep(999)"
+    )
+    hanging = ["safety.fallback={kind='plugin', name='Hang'}", "safety.saturation_s=0.3", "safety.stall_s=9"]
+    policy = constant_policy(
+        0.9999,
+        [
+            *PATIENT,
+            *hanging,
+            "safety.commands.motor.max=0.01",
+            "safety.commands.motor.min=-0.01",
+            "safety.commands.motor.breakaway=0.999",
+        ],
+    )
+    with running(tmp_path, policy, "--plugin", plugin) as (emulator, process):
+        wait_for(lambda: len(emulator.events) > 1)
+        wait_for(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
+    assert process.returncode
+    assert history(emulator)[1].startswith("disarmed")
 
 
 def test_a_second_program_cannot_open_a_port_that_is_in_use(tmp_path):

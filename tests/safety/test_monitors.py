@@ -111,7 +111,7 @@ def test_wiring_is_not_judged_on_a_robot_that_starts_in_motion():
 
 def test_only_torques_need_proven_wiring_before_braking():
     rig = Rig(GANTRY)
-    assert rig.supervisor.emergency_ending()[0] == Ending.RELEASE
+    assert rig.supervisor.emergency_ending()[0] == Ending.HOLD
     for number in range(10):
         rig.tick([10, 0, 0], cart=number / 64, load=number / 64)
     assert rig.supervisor.emergency_ending()[0] == Ending.BRAKE

@@ -149,7 +149,9 @@ def test_every_emergency_stops_at_once_even_while_parking(fault, ending):
 
 
 def test_an_emergency_that_releases_or_holds_needs_no_proof_of_wiring():
-    assert Rig(stop={"emergency": "release"}).supervisor.emergency_ending().tolist() == [Ending.RELEASE]
+    assert Rig(GANTRY, stop={"emergency": "release"}).supervisor.emergency_ending().tolist() == [
+        Ending.RELEASE
+    ]
     assert Rig(SERVOS, stop={"emergency": "hold"}).supervisor.emergency_ending().tolist() == [Ending.HOLD]
 
 
