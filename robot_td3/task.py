@@ -34,8 +34,8 @@ class RewardTerm(_Table):
     term: Literal["facing", "near", "slow", "clear", "gentle", "smooth"]
     """Each scores from 0 to 1. `facing` is (1 + cos x) / 2 to the power 1 / width², and the others are
     1 / (1 + (x / width)²), where x is a quantity less its target: the position for `facing` and `near`, the
-    speed for `slow`, the command for `gentle`, and its change in a tick for `smooth`. For `clear` it is how far
-    past the fence the supervisor expects the joint to stop, and only what exceeds the target counts."""
+    speed for `slow`, the command for `gentle`, and its change in a tick for `smooth`. For `clear` it is how
+    far past the fence the supervisor expects the joint to stop, and only what exceeds the target counts."""
     of: str
     """The sensor, or for `gentle` and `smooth` the motor."""
     target: float = 0.0

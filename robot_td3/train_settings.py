@@ -31,6 +31,10 @@ _PAPER: dict[str, Any] = {
     "normalize_observations": False,
     "n_step": 1,
     "saturation_penalty": 0.0,
+    "average_updates": 0,
+    "decay_steps": 0,
+    "exploration_noise_decay": 0.0,
+    "learning_rate_decay": 0.0,
     "validate_every_steps": 25_000,
 }
 
@@ -41,14 +45,21 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
         "steps": 500_000,
         "envs": 8,
         "random_steps": 5_000,
+        "round_steps": 256,
         "updates_per_step": 0.5,
         "actor_layers": (256, 256),
         "critic_layers": (256, 256),
         "batch_size": 256,
         "actor_learning_rate": 7e-4,
-        "critic_learning_rate": 7e-4,
-        "tau": 0.01,
-        "exploration_noise": 0.15,
+        "critic_learning_rate": 1e-3,
+        "discount": 0.98,
+        "tau": 0.02,
+        "average_updates": 500,
+        "exploration_noise": 0.3,
+        "ou_theta": 0.5,
+        "decay_steps": 0,
+        "exploration_noise_decay": 0.8,
+        "learning_rate_decay": 0.9,
         "validate_every_steps": 25_000,
     },
     "paper": _PAPER,
@@ -68,41 +79,41 @@ class TrainSettings(Settings):
     """The budget. Training ends at the first step of all environments that reaches it."""
     stop_when_good: bool = True
     """End as soon as validation finds the policy reliably good."""
-    validate_every_steps: int = Field(4_000, ge=1)
+    validate_every_steps: int = Field(10_000, ge=1)
     """How often the actor is scored without noise. The best one so far is the saved policy."""
     checkpoint_every_s: float = Field(60.0, gt=0)
     """The most work that a crash can lose."""
 
-    envs: int = Field(32, ge=1, le=4096)
+    envs: int = Field(16, ge=1, le=4096)
     """Environments stepped side by side."""
     processes: int = Field(0, ge=0, le=256)
     """Processes that share the environments, this one included. 0 chooses by the number of cores."""
-    random_steps: int = Field(2_000, ge=0)
+    random_steps: int = Field(800, ge=0)
     """Steps of uniformly random actions before the first update."""
     round_steps: int = Field(128, ge=1, le=100_000)
     """Steps collected with one copy of the actor, while the learner works on the steps before them."""
-    updates_per_step: float = Field(0.25, gt=0, le=100)
+    updates_per_step: float = Field(0.2, gt=0, le=100)
     """Critic updates for each step. More need fewer steps, and more time for each."""
     buffer_steps: int = Field(1_000_000, ge=1, le=10**9)
     """How many of the latest steps the updates draw from."""
-    batch_size: int = Field(256, ge=1, le=65_536)
+    batch_size: int = Field(128, ge=1, le=65_536)
     """Steps in one update."""
 
-    actor_layers: Layers = (64, 64)
+    actor_layers: Layers = (48, 48)
     """Widths of the actor's hidden layers."""
     critic_layers: Layers = (64, 64)
     """Widths of each critic's hidden layers."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the hidden layers' products. "auto" is bfloat16 for wide networks on a CPU that has it."""
-    actor_learning_rate: float = Field(2e-3, gt=0)
+    actor_learning_rate: float = Field(4e-3, gt=0)
     """Adam's step size for the actor."""
-    critic_learning_rate: float = Field(2e-3, gt=0)
+    critic_learning_rate: float = Field(1e-2, gt=0)
     """Adam's step size for the critics."""
-    discount: float = Field(0.98, ge=0, lt=1)
+    discount: float = Field(0.97, ge=0, lt=1)
     """Gamma. Rewards count for about 1 / (1 - discount) steps."""
-    tau: float = Field(0.02, gt=0, le=1)
+    tau: float = Field(0.1, gt=0, le=1)
     """How far the target networks move towards the trained ones after each actor update."""
-    average_updates: int = Field(0, ge=0)
+    average_updates: int = Field(300, ge=0)
     """The policy is the actor's weights averaged over about this many updates, which steadies it."""
 
     critics: int = Field(2, ge=1, le=32)
@@ -119,23 +130,23 @@ class TrainSettings(Settings):
     """What the actor climbs: the first critic, the lowest, or their mean."""
     actor_gradient_clip: float = Field(0.0, ge=0)
     """The largest norm of the actor's gradient. 0 turns it off."""
-    saturation_penalty: float = Field(1e-3, ge=0)
+    saturation_penalty: float = Field(1e-2, ge=0)
     """Weight of the actor's squared output before tanh. A saturated tanh passes no gradient."""
 
     exploration: Literal["gaussian", "ou", "parameter"] = "ou"
     """Independent action noise, Ornstein-Uhlenbeck action noise, or noise on the actor's weights."""
-    exploration_noise: Noise = 0.3
+    exploration_noise: Noise = 0.4
     """The deviation that each kind of noise gives the action."""
     ou_theta: float = Field(0.3, gt=0, le=1)
     """The part of itself that Ornstein-Uhlenbeck noise forgets each step."""
 
-    decay_steps: int = Field(0, ge=0)
+    decay_steps: int = Field(80_000, ge=0)
     """Steps over which the next three decay, linearly. 0 means the whole budget."""
-    exploration_noise_decay: Fraction = 0.0
+    exploration_noise_decay: Fraction = 0.25
     """The part of the exploration noise that is gone by then."""
     target_noise_decay: Fraction = 0.0
     """The part of the target noise that is gone by then."""
-    learning_rate_decay: Fraction = 0.0
+    learning_rate_decay: Fraction = 0.85
     """The part of both learning rates that is gone by then."""
 
     normalize_observations: bool = True

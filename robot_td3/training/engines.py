@@ -1,6 +1,5 @@
 """The ways to run the update, and the choice among them."""
 
-import os
 import re
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,13 +11,14 @@ from robot_td3.errors import InputError
 from robot_td3.train_settings import TrainSettings
 from robot_td3.training.kernels import has_fast_bfloat16
 from robot_td3.training.networks import Architecture
-from robot_td3.training.onnx_engine import OnnxEngine
+from robot_td3.training.onnx_engine import NarrowEngine, WideEngine
 from robot_td3.training.td3 import TD3, Batch, State
+from robot_td3.training.workers import count_cores
 
 # Multiplications in one batch's pass through a critic's hidden layers, from which a second thread and
 # bfloat16 pay for their overhead. Two layers of 256 at a batch of 128 reach it.
 WIDE_PRODUCTS = 2**23
-MAX_THREADS = 4
+MAX_THREADS = 8
 MIN_ENVS_PER_PROCESS = 4
 
 
@@ -36,7 +36,7 @@ class Engine(Protocol):
 
 
 class EagerEngine:
-    """Calls the update as written. Wide networks spend their time inside torch's kernels anyway."""
+    """Calls the update as written. Only torch has bfloat16 kernels for the CPU."""
 
     def __init__(self, td3: TD3, state: State) -> None:
         self.state = state
@@ -44,15 +44,13 @@ class EagerEngine:
         self._estimates = torch.empty(0)
 
     def start(self, batches: Batch) -> None:
-        state = self.state
         with torch.inference_mode():
             for batch in zip(*batches, strict=True):
-                self._estimates = self._td3.cycle(state, Batch(*batch))
+                self._estimates = self._td3.cycle(self.state, Batch(*batch))
             # The moments of dead units decay into denormal numbers, which many CPUs handle very slowly.
-            for mean in state.actor_adam_mean, state.critics_adam_mean:
-                mean.copy_(mean.hardshrink(1e-25))
-            for square in state.actor_adam_square, state.critics_adam_square:
-                square.clamp_(min=1e-30)
+            for model in self.state.actor, *self.state.critics:
+                model.adam_mean.copy_(model.adam_mean.hardshrink(1e-25))
+                model.adam_square.clamp_(min=1e-30)
 
     def finish(self) -> Tensor:
         return self._estimates
@@ -70,7 +68,7 @@ class CudaEngine:
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def start(self, batches: Batch) -> None:
-        with torch.cuda.device(self.state.actor.device):
+        with torch.cuda.device(self.state.cycles.device):
             graph = self._graph = self._graph or self._capture(batches)
             for batch in zip(*batches, strict=True):
                 for placeholder, tensor in zip(self._batch, batch, strict=True):
@@ -86,7 +84,7 @@ class CudaEngine:
     def _capture(self, batches: Batch) -> torch.cuda.CUDAGraph:
         self._batch = Batch(*(tensor[0].clone() for tensor in batches))
         # Libraries set themselves up on first use, which must not happen during a capture.
-        self._td3.cycle(State(*(tensor.clone() for tensor in self.state)), self._batch)
+        self._td3.cycle(self.state.copy(), self._batch)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             self._estimates = self._td3.cycle(self.state, self._batch)
@@ -106,27 +104,24 @@ class Plan:
 
     @classmethod
     def choose(cls, settings: TrainSettings, device: str) -> "Plan":
-        place = _device(device)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        place, cores = _device(device), count_cores()
         products = settings.batch_size * sum(Architecture(settings.critic_layers).sizes[::2])
         wide = place.type == "cpu" and products >= WIDE_PRODUCTS
         automatic = settings.precision == "auto" and wide and has_fast_bfloat16()
         dtype = torch.bfloat16 if automatic or settings.precision == "bfloat16" else torch.float32
         threads = min(cores, MAX_THREADS) if wide else 1
-        # The eager engine takes turns with the environments. The others run beside them.
-        free_cores = cores if dtype == torch.bfloat16 or place.type == "cuda" else cores - threads
+        # The narrow engine keeps a core beside the environments. The others take turns, or are on the GPU.
+        free_cores = cores - (place.type == "cpu" and dtype == torch.float32 and threads == 1)
         processes = settings.processes or min(free_cores, settings.envs // MIN_ENVS_PER_PROCESS)
         return cls(place, dtype, threads, max(1, min(processes, settings.envs)))
 
-    @property
-    def eager(self) -> bool:
-        return self.device.type == "cpu" and self.dtype == torch.bfloat16
-
     def engine(self, td3: TD3, state: State) -> Engine:
-        state = State(*(tensor.to(self.device) for tensor in state))
+        state = state.copy(self.device)
         if self.device.type == "cuda":
             return CudaEngine(td3, state)
-        return EagerEngine(td3, state) if self.eager else OnnxEngine(td3, state, self.threads)
+        if self.dtype == torch.bfloat16:
+            return EagerEngine(td3, state)
+        return WideEngine(td3, state, self.threads) if self.threads > 1 else NarrowEngine(td3, state)
 
 
 def _device(name: str) -> torch.device:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import flatdim
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from robot_td3.actor import Actor
@@ -16,15 +17,25 @@ from robot_td3.errors import InputError
 from robot_td3.gym_policy import ActionBounds, GymPolicy
 from robot_td3.settings import validate, with_overrides
 from robot_td3.train_settings import GymSettings
-from robot_td3.training.gym_envs import action_bounds, find_spec, make_env, stdout_to_stderr
-from robot_td3.training.gym_evaluation import play, summarize
+from robot_td3.training.gym_envs import (
+    DEFAULT_EPISODE_STEPS,
+    action_bounds,
+    find_spec,
+    make_env,
+    stdout_to_stderr,
+)
+from robot_td3.training.gym_evaluation import Episode, play, summarize
 from robot_td3.training.problem import Score
+from robot_td3.training.workers import Pool
 
 if TYPE_CHECKING:
     from robot_td3.training.trainer import TrainResult
 
 # A policy that seems to have reached the target plays this many times as many episodes to prove it.
 CONFIRMATION_FACTOR = 3
+_LEAST_STEPS_PER_PROCESS = 4_000
+MAX_SMALL_OBSERVATION = 12
+"""An env with one action and at most this many observations gets the `fast` preset, and others `general`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,7 @@ class GymProblem:
     """Carried whole, so that workers can make an env that a script or a notebook registered."""
     bounds: ActionBounds
     settings: GymSettings
+    pool: Pool = field(default_factory=Pool)
 
     @classmethod
     def find(cls, env_id: str, settings: GymSettings) -> "GymProblem":
@@ -47,15 +59,19 @@ class GymProblem:
 
     def validate(self, actor: Actor, seed: int) -> Score:
         """Good means that the mean return is two standard errors above the target."""
-        policy, count = self._policy(actor), self.settings.validation_episodes
+        count, length = (
+            self.settings.validation_episodes,
+            self.spec.max_episode_steps or DEFAULT_EPISODE_STEPS,
+        )
+        some = partial(_play_seeds, self.spec, self._policy(actor))
+        run = partial(self.pool.play, some, least=math.ceil(_LEAST_STEPS_PER_PROCESS / length))
         target = (
             self.spec.reward_threshold if self.settings.target_return is None else self.settings.target_return
         )
         target = math.inf if target is None else target
-        with closing(make_env(self.spec, self.settings.history)) as env:
-            episodes = [play(policy, env, seed + index) for index in range(count)]
-            if promising := summarize(self.env_id, episodes).mean_return >= target:
-                episodes += [play(policy, env, seed + i) for i in range(count, CONFIRMATION_FACTOR * count)]
+        episodes = run(range(seed, seed + count))
+        if promising := summarize(self.env_id, episodes).mean_return >= target:
+            episodes += run(range(seed + count, seed + CONFIRMATION_FACTOR * count))
         result = summarize(self.env_id, episodes)
         good = (
             promising and result.mean_return - 2 * result.std_return / math.sqrt(len(episodes) - 1) >= target
@@ -68,6 +84,16 @@ class GymProblem:
 
     def _policy(self, actor: Actor) -> GymPolicy:
         return GymPolicy(self.env_id, actor, self.bounds, self.settings.history)
+
+
+def _play_seeds(spec: EnvSpec, policy: GymPolicy, seeds: range) -> list[Episode]:
+    with closing(make_env(spec, policy.history)) as env:
+        return [play(policy, env, seed) for seed in seeds]
+
+
+def _is_small(spec: EnvSpec) -> bool:
+    with closing(make_env(spec, 1)) as env:
+        return flatdim(env.action_space) == 1 and flatdim(env.observation_space) <= MAX_SMALL_OBSERVATION
 
 
 def train_gym(
@@ -86,8 +112,10 @@ def train_gym(
     if other := sorted(tables.keys() - {"train"}):
         raise InputError(f"--set {other[0]}: a Gymnasium env has only train.* settings.")
     settings = validate(GymSettings, tables["train"], "--set train")
-    with stdout_to_stderr():
-        problem = GymProblem.find(env_id, settings)
+    with stdout_to_stderr(), closing(Pool(settings.processes)) as pool:
+        if "preset" not in tables["train"] and _is_small(find_spec(env_id)):
+            settings = validate(GymSettings, {"preset": "fast", **tables["train"]}, "--set train")
+        problem = replace(GymProblem.find(env_id, settings), pool=pool)
         # Imported late, since every worker imports this module and has no use for torch.
         from robot_td3.training.trainer import fit
 

@@ -15,11 +15,13 @@ from robot_td3.errors import InputError, RunError
 from robot_td3.train_settings import TrainSettings
 from robot_td3.training.engines import Plan
 from robot_td3.training.replay import Normalizer, ReplayBuffer
-from robot_td3.training.td3 import TD3, Batch, State
+from robot_td3.training.td3 import TD3, Batch
 from robot_td3.training.transitions import Layout, Rows
 
 # An estimate this many times beyond the largest possible return will not come back.
 DIVERGENCE_FACTOR = 100.0
+# Of the updates so far. Early on the actor improves too fast for a long average to keep up.
+LONGEST_AVERAGE_SHARE = 1 / 32
 MAX_PARAMETERS = 50_000_000
 
 
@@ -46,7 +48,7 @@ class Learner:
         self.engine = plan.engine(self.td3, self.td3.initial_state(torch.Generator().manual_seed(seed)))
         self._generator = torch.Generator(plan.device).manual_seed(seed + 1)
         self._largest_reward = 0.0
-        self._average = self.engine.state.actor.to("cpu", copy=True)
+        self._average = self.engine.state.actor.values.to("cpu", copy=True)
 
     def remember(self, rows: Rows) -> None:
         if not len(rows):
@@ -81,10 +83,12 @@ class Learner:
         largest = np.abs(estimates).max()
         if not largest < limit:
             raise _diverged(f"a critic's estimate reached {largest:.3g}, which no return could")
-        actor = self.engine.state.actor.cpu()
+        actor = self.engine.state.actor.values.cpu()
         if not np.isfinite(actor.numpy()).all():
             raise _diverged("the actor's weights are no longer finite")
-        self._average.lerp_(actor, updates / (updates + self._settings.average_updates))
+        so_far = int(self.engine.state.cycles) * self._settings.policy_delay
+        window = min(self._settings.average_updates, so_far * LONGEST_AVERAGE_SHARE)
+        self._average.lerp_(actor, updates / (updates + window))
         return CriticReport(float(np.mean((estimates - targets) ** 2)), float(estimates.mean()))
 
     def actor(self, parameters: Tensor | None = None) -> Actor:
@@ -97,7 +101,7 @@ class Learner:
         return Actor(weights, biases, self.normalizer.mean[seen], self.normalizer.std[seen])
 
     def to_tensors(self) -> dict[str, NDArray[Any]]:
-        tensors = {name: tensor.cpu().numpy() for name, tensor in self.engine.state._asdict().items()}
+        tensors = {name: tensor.cpu().numpy() for name, tensor in self.engine.state.tensors().items()}
         tensors["buffer.older"], tensors["buffer.newer"] = self.buffer.oldest_first()
         return tensors | {
             "normalizer.count": np.array(self.normalizer.count),
@@ -108,7 +112,7 @@ class Learner:
         }
 
     def restore(self, tensors: Mapping[str, NDArray[Any]]) -> None:
-        for name, tensor in zip(State._fields, self.engine.state, strict=True):
+        for name, tensor in self.engine.state.tensors().items():
             tensor.copy_(torch.from_numpy(tensors[name]))
         self.buffer.add(tensors["buffer.older"])
         self.buffer.add(tensors["buffer.newer"])

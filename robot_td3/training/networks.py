@@ -52,12 +52,14 @@ class Network:
             inputs.append(linear_relu(inputs[-1], weight, bias))
         return torch.addmm(self._biases[-1], inputs[-1].float(), self._weights[-1]), inputs
 
-    def parameter_gradient(self, inputs: list[Tensor], output_gradient: Tensor) -> list[Tensor]:
-        """The gradient's pieces, flat and in the parameters' order."""
+    def parameter_gradient(self, inputs: list[Tensor], output_gradient: Tensor) -> Tensor:
         pieces = []
         for x, gradient in zip(inputs, self._backward(inputs, output_gradient), strict=True):
-            pieces += [torch.mm(x.t(), gradient).view(-1), gradient.sum(0)]
-        return pieces
+            # A single output's gradient has the same flat layout either way, and the row is faster.
+            single = gradient.shape[1] == 1
+            weight = torch.mm(gradient.view(1, -1), x) if single else torch.mm(x.t(), gradient)
+            pieces += [weight.view(-1), gradient.sum(0)]
+        return torch.cat(pieces).float()
 
     def input_gradient(self, inputs: list[Tensor], output_gradient: Tensor) -> Tensor:
         gradient = self._backward(inputs, output_gradient)[0]

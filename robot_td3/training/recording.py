@@ -3,6 +3,7 @@
 Torch's own exporters take seconds to import and trace, which is longer than a small robot takes to train.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -38,24 +39,41 @@ class Recording(TorchFunctionMode):
     Views do not follow such a change, so the recorded code must not use a view after its base has changed.
     """
 
-    def __init__(self, inputs: Iterable[Tensor]) -> None:
+    def __init__(self, inputs: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
-        # Holding the tensors keeps their ids from being used again.
-        self._names = {id(tensor): (f"input{index}", tensor) for index, tensor in enumerate(inputs)}
-        self._inputs = [describe(name, tensor) for name, tensor in self._names.values()]
+        self._sections: list[list[onnx.NodeProto]] = [[]]
+        self._constants: dict[tuple[object, ...], onnx.TensorProto] = {}
+        self._computed: dict[tuple[object, ...], str] = {}  # So that a section computes nothing twice.
+        self._numbers = itertools.count()
+        self._types: dict[str, onnx.ValueInfoProto] = {}
+        self._names: dict[int, tuple[str, Tensor]] = {}  # Holding the tensors keeps their ids in use.
+        for name, tensor in inputs.items():
+            self._bind(tensor, name)
 
-    def graph(self, outputs: Iterable[Tensor]) -> onnx.GraphProto:
-        described = [describe(self._name(tensor), tensor) for tensor in outputs]
-        needed = {output.name for output in described}
-        nodes = []
-        for node in reversed(self._nodes):
-            if needed.intersection(node.output):
-                needed.update(node.input)
-                nodes.append(node)
-        constants = [constant for constant in self._constants if constant.name in needed]
-        return helper.make_graph(nodes[::-1], "recording", self._inputs, described, constants)
+    def new_section(self) -> int:
+        """What follows goes into a graph of its own. Returns that graph's index."""
+        self._sections.append([])
+        self._computed.clear()
+        return len(self._sections) - 1
+
+    def graphs(self, results: Iterable[Tensor]) -> list[onnx.GraphProto]:
+        """A graph for each section, which gives only what `results` or later sections need."""
+        wanted = dict.fromkeys(map(self.name, results))
+        graphs = []
+        for section in reversed(self._sections):
+            made = {name for node in section for name in node.output}
+            outputs = [name for name in wanted if name in made]
+            needed, nodes = dict.fromkeys(outputs), []
+            for node in reversed(section):
+                if needed.keys() & node.output:
+                    needed |= dict.fromkeys(node.input)
+                    nodes.append(node)
+            inputs = [name for name in needed if name in self._types and name not in made]
+            wanted |= dict.fromkeys(inputs)
+            constants = [constant for constant in self._constants.values() if constant.name in needed]
+            ends = [self._types[name] for name in inputs], [self._types[name] for name in outputs]
+            graphs.append(helper.make_graph(nodes[::-1], "section", *ends, constants))
+        return graphs[::-1]
 
     def __torch_function__(
         self,
@@ -66,11 +84,11 @@ class Recording(TorchFunctionMode):
     ) -> Any:
         result = func(*args, **(kwargs or {}))
         operation = func.__name__
-        if kwargs and any(kwargs.values()) and operation != "split":
+        if kwargs and any(kwargs.values()):
             raise NotImplementedError(f"{operation} cannot be recorded with keyword arguments")
         if operation == "adam_step":
             self._adam_step(*args)
-        elif operation in ("split", "split_with_sizes", "unbind"):
+        elif operation in ("chunk", "split_with_sizes", "unbind"):
             self._split(result, *args)
         elif isinstance(result, Tensor) and (result is not args[0] or operation.endswith("_")):
             self._bind(result, self._translate(operation, result, *args))
@@ -95,7 +113,7 @@ class Recording(TorchFunctionMode):
                 return node("MatMul", np.ones(len(x), np.float32), x)
             case "cat", (parts, *axis):
                 return node("Concat", *parts, axis=axis[0] if axis else 0)
-            case "view", (x, _):
+            case "view", (x, *_):
                 return node("Reshape", x, np.array(result.shape))
             case "narrow", (x, axis, start, length):
                 return node("Slice", x, np.array([start]), np.array([start + length]), np.array([axis]))
@@ -104,17 +122,20 @@ class Recording(TorchFunctionMode):
             case "float", (x,):
                 return node("Cast", x, to=onnx.TensorProto.FLOAT)
             case "full_like", _:
-                return self._name(result.numpy())
+                return node("Identity", result.numpy())
             case "lerp_", (start, end, weight):
                 return self._lerp(start, end, weight)
         raise NotImplementedError(f"{operation} cannot be recorded")
 
     def _split(self, parts: Sequence[Tensor], whole: Tensor, _: object = None, axis: int = 0) -> None:
         unbound = parts[0].ndim < whole.ndim
+        if len(parts) == 1 and not unbound:
+            self._bind(parts[0], self.name(whole))
+            return
         sizes = np.array([1 if unbound else part.shape[axis] for part in parts])
-        names = [f"value{len(self._nodes)}.{index}" for index in range(len(parts))]
-        self._nodes.append(
-            helper.make_node("Split", [self._name(whole), self._name(sizes)], names, axis=axis)
+        names = [f"value{next(self._numbers)}" for _ in parts]
+        self._sections[-1].append(
+            helper.make_node("Split", [self.name(whole), self.name(sizes)], names, axis=axis)
         )
         for part, name in zip(parts, names, strict=True):
             self._bind(part, self._node("Squeeze", name, np.array([axis])) if unbound else name)
@@ -136,22 +157,28 @@ class Recording(TorchFunctionMode):
         return self._node("Add", start, self._node("Mul", self._node("Sub", end, start), weight))
 
     def _node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        name = f"value{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, [self._name(x) for x in inputs], [name], **attributes))
-        return name
+        names = [self.name(x) for x in inputs]
+        key = (operator, *names, *attributes.items())
+        if key not in self._computed:
+            self._computed[key] = name = f"value{next(self._numbers)}"
+            self._sections[-1].append(helper.make_node(operator, names, [name], **attributes))
+        return self._computed[key]
 
     def _bind(self, tensor: Tensor, name: str) -> None:
         self._names[id(tensor)] = name, tensor
+        self._types[name] = describe(name, tensor)
 
-    def _name(self, value: Any) -> str:
-        """The name of a recorded tensor, or of a new constant."""
+    def name(self, value: Any) -> str:
+        """The present name of a recorded tensor, or the name of a constant."""
         if isinstance(value, str):
             return value
         if isinstance(value, Tensor):
             return self._names[id(value)][0]
         array = value if isinstance(value, np.ndarray) else np.array(value, np.float32)
-        self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
-        return self._constants[-1].name
+        key = (array.dtype, array.shape, array.tobytes())
+        if key not in self._constants:
+            self._constants[key] = numpy_helper.from_array(array, f"constant{len(self._constants)}")
+        return self._constants[key].name
 
 
 def describe(name: str, tensor: Tensor, *leading: str) -> onnx.ValueInfoProto:

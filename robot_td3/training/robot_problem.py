@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,14 +17,16 @@ from robot_td3.evaluation.simulated import run_episodes
 from robot_td3.policy import Policy, Setup
 from robot_td3.training.envs import RobotVectorEnv
 from robot_td3.training.problem import Score
+from robot_td3.training.workers import Pool
 
 if TYPE_CHECKING:
     from robot_td3.training.trainer import TrainResult
 
 # Validation goes on only while nearly every episode succeeds with no takeover, so a poor policy costs little.
 # Each stage is (episodes so far, failures allowed, episodes with a takeover allowed). A policy that fails 3%
-# of the time passes about 1 time in 100, and one with takeovers in 2% about 1 time in 300.
-_STAGES = ((16, 0, 0), (64, 1, 0), (192, 2, 1), (384, 4, 1))
+# of the time passes about 1 time in 25, and one with takeovers in 2% about 1 time in 30.
+_STAGES = ((16, 0, 0), (96, 1, 1), (256, 3, 1))
+_LEAST_EPISODES_PER_PROCESS = 16
 # Far above the seeds that users give to `eval`, so that its episodes are fresh.
 _VALIDATION_SEEDS = 2**62
 
@@ -30,16 +34,18 @@ _VALIDATION_SEEDS = 2**62
 @dataclass(frozen=True)
 class RobotProblem:
     setup: Setup
+    pool: Pool = field(default_factory=Pool)
 
     def make_envs(self, count: int) -> RobotVectorEnv:
         return RobotVectorEnv(count, self.setup, training=True, autoreset_mode=AutoresetMode.SAME_STEP)
 
     def validate(self, actor: Actor, seed: int) -> Score:
         propose, first = Policy(self.setup, actor).propose, _VALIDATION_SEEDS + 1000 * seed
+        play = partial(run_episodes, self.setup, lambda *_: propose, run_on=False)
         episodes: list[Episode] = []
         for total, failures, takeovers in _STAGES:
             seeds = range(first + len(episodes), first + total)
-            episodes += run_episodes(self.setup, lambda *_: propose, seeds, run_on=False)
+            episodes += self.pool.play(play, seeds, _LEAST_EPISODES_PER_PROCESS)
             result = summarize(episodes)
             failed = sum(not episode.success for episode in episodes)
             good = failed <= failures and result.takeover_episodes <= takeovers and not result.violations
@@ -70,13 +76,14 @@ def train(
     from robot_td3.training.trainer import fit  # After the config is checked: torch takes a second to load.
 
     task = hashlib.sha256(setup.config.model_dump_json(exclude={"train"}).encode()).hexdigest()
-    return fit(
-        RobotProblem(setup),
-        setup.config.train,
-        Path(out),
-        seed=seed,
-        resume=resume,
-        device=device,
-        progress=progress,
-        task=task,
-    )
+    with closing(Pool(setup.config.train.processes)) as pool:
+        return fit(
+            RobotProblem(setup, pool),
+            setup.config.train,
+            Path(out),
+            seed=seed,
+            resume=resume,
+            device=device,
+            progress=progress,
+            task=task,
+        )

@@ -1,22 +1,22 @@
 """The training loop. Each round, the learner updates on earlier steps while the environments take more."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from statistics import fmean
+from typing import Never
 
 from tqdm import tqdm
 
 from robot_td3.train_settings import TrainSettings
 from robot_td3.training.checkpoint import Checkpoint
+from robot_td3.training.collectors import Collectors
 from robot_td3.training.learner import CriticReport, Learner
 from robot_td3.training.metrics import Metrics
 from robot_td3.training.problem import Problem
 from robot_td3.training.run_folder import RunFolder
 from robot_td3.training.td3 import Batch
-from robot_td3.training.workers import Collectors
 
 METRICS_EVERY_STEPS = 2_000
 
@@ -42,20 +42,21 @@ class Run:
     learner: Learner
     counters: Counters
     validation_seed: int
+    clock: Callable[[], float]
     clock_origin_s: float
     """When the run would have begun, had it never been stopped."""
 
     def __post_init__(self) -> None:
         self._returns: deque[float] = deque(maxlen=max(20, self.settings.envs))
         self._critic: CriticReport | None = None
-        self._checkpointed_s = time.monotonic()
+        self._checkpointed_s = self.clock()
 
     @property
     def finished(self) -> bool:
         good = self.folder.best is not None and self.folder.best.good
         return self.counters.env_steps >= self.settings.steps or (good and self.settings.stop_when_good)
 
-    def train(self, metrics: Metrics, bar: "tqdm[None]", interrupted: Callable[[], bool]) -> None:
+    def train(self, metrics: Metrics, bar: "tqdm[Never]", interrupted: Callable[[], bool]) -> None:
         settings, counters = self.settings, self.counters
         batches = self._draw_owed()
         while not self.finished and not interrupted():
@@ -68,7 +69,7 @@ class Run:
                 self._validate(metrics, bar)
             elif _crossed(before, counters.env_steps, METRICS_EVERY_STEPS):
                 metrics.write(counters.env_steps, self._figures())
-            if time.monotonic() - self._checkpointed_s >= settings.checkpoint_every_s:
+            if self.clock() - self._checkpointed_s >= settings.checkpoint_every_s:
                 self.write_checkpoint()
         spent = counters.env_steps >= settings.steps
         if spent and batches is not None:
@@ -79,7 +80,7 @@ class Run:
         self.write_checkpoint()
 
     def write_checkpoint(self) -> None:
-        self._checkpointed_s = time.monotonic()
+        self._checkpointed_s = self.clock()
         self.counters.wall_s = self._checkpointed_s - self.clock_origin_s
         header = {
             "task": self.task,
@@ -92,7 +93,7 @@ class Run:
     def _round(self, batches: Batch | None) -> Batch | None:
         """Learn from `batches` while collecting, and return the batches of the next round."""
         settings, counters, learner = self.settings, self.counters, self.learner
-        parameters = learner.engine.state.actor.to("cpu", copy=True)
+        parameters = learner.engine.state.actor.values.to("cpu", copy=True)
         if batches is not None:
             learner.engine.start(batches)
 
@@ -125,7 +126,7 @@ class Run:
         self._critic = self.learner.finish(self._updates_in(batches))
         self.counters.updates += self._updates_in(batches)
 
-    def _validate(self, metrics: Metrics, bar: "tqdm[None]") -> None:
+    def _validate(self, metrics: Metrics, bar: "tqdm[Never]") -> None:
         actor = self.learner.actor()
         score = self.problem.validate(actor, self.validation_seed)
         self.folder.keep_if_best(self.problem, actor, score)
@@ -139,7 +140,7 @@ class Run:
     def _figures(self) -> dict[str, float | None]:
         return {
             "updates": self.counters.updates,
-            "wall_s": time.monotonic() - self.clock_origin_s,
+            "wall_s": self.clock() - self.clock_origin_s,
             "train/mean_return": fmean(self._returns) if self._returns else None,
             "train/critic_loss": self._critic.loss if self._critic else None,
             "train/mean_estimate": self._critic.mean_estimate if self._critic else None,

@@ -4,8 +4,9 @@ This is its only statement: the engines run it as it stands, record it, or captu
 So it keeps no Python state, draws no random numbers and never branches on a tensor's value.
 """
 
-from functools import reduce
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,20 +16,44 @@ from robot_td3.training.kernels import adam_step
 from robot_td3.training.networks import Architecture, Network
 from robot_td3.training.transitions import Layout
 
+_Item = TypeVar("_Item")
+
+
+class Model(NamedTuple):
+    """One network's flat parameters, their slow copy, and Adam's moments."""
+
+    values: Tensor
+    target: Tensor
+    adam_mean: Tensor
+    adam_square: Tensor
+
+    def descend(self, gradient: Tensor, step: Tensor, rate: Tensor) -> None:
+        adam_step(self.values, gradient, self.adam_mean, self.adam_square, step, rate)
+
 
 class State(NamedTuple):
-    """Everything that the update changes. Parameters are flat, and the critics' have a row each."""
+    """Everything that the update changes."""
 
-    actor: Tensor
-    actor_target: Tensor
-    actor_adam_mean: Tensor
-    actor_adam_square: Tensor
-    actor_adam_step: Tensor
-    critics: Tensor
-    critics_target: Tensor
-    critics_adam_mean: Tensor
-    critics_adam_square: Tensor
-    critics_adam_step: Tensor
+    cycles: Tensor
+    """How many have been run, for Adam's bias correction. float32 stops at 2**24, long after that matters."""
+    actor: Model
+    critics: Sequence[Model]
+
+    def tensors(self) -> dict[str, Tensor]:
+        models = {"actor": self.actor} | {f"critic{index}": each for index, each in enumerate(self.critics)}
+        named = {f"{name}.{key}": t for name, model in models.items() for key, t in model._asdict().items()}
+        return {"cycles": self.cycles} | named
+
+    @classmethod
+    def of(cls, tensors: Iterable[Tensor]) -> "State":
+        """The inverse of `tensors().values()`."""
+        cycles, *rest = tensors
+        size = len(Model._fields)
+        actor, *critics = (Model(*rest[first : first + size]) for first in range(0, len(rest), size))
+        return cls(cycles, actor, critics)
+
+    def copy(self, device: torch.device | None = None) -> "State":
+        return State.of(tensor.to(device, copy=True) for tensor in self.tensors().values())
 
 
 class Batch(NamedTuple):
@@ -44,6 +69,21 @@ class Batch(NamedTuple):
     """The actor's and the critics'."""
 
 
+class Lanes:
+    """How independent pieces of a cycle are run. Here it is one after another."""
+
+    count = 1
+
+    def map(self, function: Callable[[_Item], Tensor], items: Sequence[_Item]) -> list[Tensor]:
+        return [function(item) for item in items]
+
+    def shares(self, *matrices: Tensor) -> list[Sequence[Tensor]]:
+        """For each lane, its rows of each matrix."""
+        if self.count == 1:
+            return [matrices]
+        return list(zip(*(matrix.chunk(self.count) for matrix in matrices), strict=True))
+
+
 class TD3:
     def __init__(self, settings: TrainSettings, layout: Layout, dtype: torch.dtype = torch.float32) -> None:
         self.settings = settings
@@ -56,76 +96,73 @@ class TD3:
         )
 
     def initial_state(self, generator: torch.Generator) -> State:
-        actor = self.actor.initial(generator)
-        critics = torch.stack([self.critic.initial(generator) for _ in range(self.settings.critics)])
+        def model(architecture: Architecture) -> Model:
+            values = architecture.initial(generator)
+            return Model(values, values.clone(), torch.zeros_like(values), torch.zeros_like(values))
 
-        def with_target_and_adam(values: Tensor) -> tuple[Tensor, ...]:
-            return values, values.clone(), torch.zeros_like(values), torch.zeros_like(values), torch.zeros(())
+        actor = model(self.actor)
+        return State(torch.zeros(()), actor, [model(self.critic) for _ in range(self.settings.critics)])
 
-        return State(*with_target_and_adam(actor), *with_target_and_adam(critics))
-
-    def cycle(self, state: State, batch: Batch) -> Tensor:
+    def cycle(self, state: State, batch: Batch, lanes: Lanes = Lanes()) -> Tensor:  # noqa: B008
         """`policy_delay` critic updates, then one of the actor and the targets, all in place.
 
         Returns two columns: the first critic's estimates on the last batch, and their targets.
         """
-        settings, size = self.settings, self.settings.batch_size
+        settings, delay = self.settings, self.settings.policy_delay
         actor_rate, critic_rate = batch.learning_rates.unbind()
         columns = [self.layout.reward_column, 1, 1, self.layout.state_size]
         state_actions, rewards, discounts, next_states = batch.rows.split_with_sizes(columns, 1)
+        first_step = state.cycles * delay
+        steps = [first_step + (index + 1) for index in range(delay)]
+        state.cycles.add_(1)
 
         # The target networks stand still for the whole cycle, so one pass serves all its batches.
-        targets = rewards + discounts * self.next_values(state, next_states, batch)
+        next_values = partial(self.next_values, state.actor.target, self._target_critics(state, batch))
+        shares = lanes.shares(next_states, batch.target_noise)
+        targets = rewards + discounts * _join(lanes.map(lambda share: next_values(*share), shares))
+        lessons = list(zip(state_actions.chunk(delay), targets.chunk(delay), steps, strict=True))
 
-        for state_action, target in zip(state_actions.split(size), targets.split(size), strict=True):
-            estimate, gradient = self.critic_gradient(state.critics, state_action, target)
-            adam = state.critics_adam_mean, state.critics_adam_square, state.critics_adam_step.add_(1)
-            adam_step(state.critics, gradient, *adam, critic_rate)
+        def teach(critic: Model) -> Tensor:
+            for state_action, target, step in lessons:
+                estimate, gradient = self.critic_gradient(critic.values, state_action, target)
+                critic.descend(gradient, step, critic_rate)
+            critic.target.lerp_(critic.values, settings.tau)
+            return estimate
 
-        states = _columns(state_action, self.layout.state_size)
-        gradient = self.actor_gradient(state, states, next_states.split(size)[-1])
+        estimates = lanes.map(teach, state.critics)
+
+        state_action, target, _ = lessons[-1]
+        shares = lanes.shares(_columns(state_action, self.layout.state_size), next_states.chunk(delay)[-1])
+        gradient = reduce(torch.add, lanes.map(lambda share: self.actor_gradient(state, *share), shares))
         if settings.actor_gradient_clip:
             norm = (gradient * gradient).sum().sqrt()
             gradient = gradient / (norm / settings.actor_gradient_clip).clamp(1.0, torch.inf)
-        adam = state.actor_adam_mean, state.actor_adam_square, state.actor_adam_step.add_(1)
-        adam_step(state.actor, gradient, *adam, actor_rate)
+        state.actor.descend(gradient, state.cycles, actor_rate)
+        state.actor.target.lerp_(state.actor.values, settings.tau)
+        return torch.cat([estimates[0], target], 1)
 
-        state.actor_target.lerp_(state.actor, settings.tau)
-        state.critics_target.lerp_(state.critics, settings.tau)
-        return torch.cat([estimate, target], 1)
-
-    def next_values(self, state: State, next_states: Tensor, batch: Batch) -> Tensor:
-        """The lowest target critic's value of the target actor's smoothed action."""
-        settings = self.settings
-        output, _ = Network(self.actor, state.actor_target)(self._observations(next_states))
-        noise = batch.target_noise.clamp(-settings.target_noise_clip, settings.target_noise_clip)
-        state_actions = torch.cat([next_states, (output.tanh() + noise).clamp(-1.0, 1.0)], 1)
-        critics = state.critics_target
-        if settings.target_critics < settings.critics:
-            critics = critics.index_select(0, batch.target_critics)
-        return reduce(
-            torch.minimum, [Network(self.critic, row)(state_actions)[0] for row in critics.unbind()]
-        )
+    def next_values(self, actor: Tensor, critics: Sequence[Tensor], states: Tensor, noise: Tensor) -> Tensor:
+        """The lowest critic's value of the actor's smoothed action."""
+        output, _ = Network(self.actor, actor)(self._observations(states))
+        noise = noise.clamp(-self.settings.target_noise_clip, self.settings.target_noise_clip)
+        state_actions = torch.cat([states, (output.tanh() + noise).clamp(-1.0, 1.0)], 1)
+        return reduce(torch.minimum, [Network(self.critic, critic)(state_actions)[0] for critic in critics])
 
     def critic_gradient(
-        self, critics: Tensor, state_actions: Tensor, targets: Tensor
+        self, values: Tensor, state_actions: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The first critic's estimates, and the gradient of the sum of the critics' mean squared errors."""
-        estimates, pieces = [], []
-        for row in critics.unbind():
-            critic = Network(self.critic, row)
-            estimate, inputs = critic(state_actions)
-            pieces += critic.parameter_gradient(inputs, (estimate - targets) * (2 / len(targets)))
-            estimates.append(estimate)
-        return estimates[0], torch.cat(pieces).float().view(critics.shape)
+        """A critic's estimates, and the gradient of their mean squared error."""
+        critic = Network(self.critic, values)
+        estimates, inputs = critic(state_actions)
+        return estimates, critic.parameter_gradient(inputs, (estimates - targets) * (2 / len(targets)))
 
     def actor_gradient(self, state: State, states: Tensor, next_states: Tensor) -> Tensor:
-        """The gradient of the batch's mean of -Q(s, actor(s)), plus the penalties."""
-        settings, count = self.settings, len(states)
-        actor = Network(self.actor, state.actor)
+        """These rows' part of the gradient of the batch's mean of -Q(s, actor(s)) plus the penalties."""
+        settings, count = self.settings, self.settings.batch_size
+        actor = Network(self.actor, state.actor.values)
         output, inputs = actor(self._observations(states))
         actions = output.tanh()
-        gradient = self.action_gradient(state.critics, states, actions)
+        gradient = self.action_gradient([critic.values for critic in state.critics], states, actions)
         if settings.smoothness_penalty:
             next_output, next_inputs = actor(self._observations(next_states))
             next_actions = next_output.tanh()
@@ -134,33 +171,40 @@ class TD3:
         gradient = _tanh_backward(gradient, actions)
         if settings.saturation_penalty:
             gradient = gradient + output * (2 * settings.saturation_penalty / count)
-        total = torch.cat(actor.parameter_gradient(inputs, gradient)).float()
+        total = actor.parameter_gradient(inputs, gradient)
         if settings.smoothness_penalty:
-            pieces = actor.parameter_gradient(next_inputs, _tanh_backward(pull, next_actions))
-            total = total + torch.cat(pieces).float()
+            total = total + actor.parameter_gradient(next_inputs, _tanh_backward(pull, next_actions))
         return total
 
-    def action_gradient(self, critics: Tensor, states: Tensor, actions: Tensor) -> Tensor:
+    def action_gradient(self, critics: Sequence[Tensor], states: Tensor, actions: Tensor) -> Tensor:
         """The gradient of the batch's mean of -Q with respect to each action."""
-        objective = self.settings.actor_objective
-        networks = [
-            Network(self.critic, row) for row in critics.unbind()[: 1 if objective == "first" else None]
-        ]
+        objective, count = self.settings.actor_objective, self.settings.batch_size
+        networks = [Network(self.critic, each) for each in critics[: 1 if objective == "first" else None]]
         state_actions = torch.cat([states, actions], 1)
         passes = [network(state_actions) for network in networks]
         if objective == "min":
             lowest = reduce(torch.minimum, [value for value, _ in passes])
-            shares = [value.le(lowest).float() * (-1 / len(states)) for value, _ in passes]
+            shares = [value.le(lowest).float() * (-1 / count) for value, _ in passes]
         else:
-            shares = [torch.full_like(passes[0][0], -1 / len(states) / len(networks))] * len(networks)
+            shares = [torch.full_like(passes[0][0], -1 / count / len(networks))] * len(networks)
         gradients = [
             network.input_gradient(inputs, share)
             for network, (_, inputs), share in zip(networks, passes, shares, strict=True)
         ]
         return reduce(torch.add, gradients).narrow(1, self.layout.state_size, self.layout.action_size)
 
+    def _target_critics(self, state: State, batch: Batch) -> Sequence[Tensor]:
+        targets = [critic.target for critic in state.critics]
+        if self.settings.target_critics >= len(targets):
+            return targets
+        return torch.cat(targets).view(len(targets), -1).index_select(0, batch.target_critics).unbind()
+
     def _observations(self, states: Tensor) -> Tensor:
         return _columns(states, self.layout.observation_size)
+
+
+def _join(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 def _columns(matrix: Tensor, count: int) -> Tensor:

@@ -16,13 +16,13 @@ from tqdm import tqdm
 
 from robot_td3.errors import InputError, RunError
 from robot_td3.train_settings import TrainSettings
+from robot_td3.training.collectors import Collectors
 from robot_td3.training.engines import Plan
 from robot_td3.training.learner import Learner
 from robot_td3.training.metrics import Metrics
 from robot_td3.training.problem import Problem
 from robot_td3.training.run import Counters, Run
 from robot_td3.training.run_folder import RunFolder
-from robot_td3.training.workers import Collectors
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,22 @@ def fit(
     device: str = "cpu",
     progress: bool = True,
     task: str = "",
+    clock: Callable[[], float] = time.monotonic,
 ) -> TrainResult:
     """Train on `problem`, and write the best policy, the metrics and a checkpoint to the folder `out`.
 
     `resume` continues from the checkpoint there, with the seed that it began with, provided that `task`,
     any text that identifies the problem, is the same. Ctrl-C ends the run early, with a checkpoint.
     """
-    started_s = time.monotonic()
+    started_s = clock()
     if seed < 0:
         raise InputError(f"--seed {seed}: a seed cannot be negative.")
     plan = Plan.choose(settings, device)
     with ExitStack() as stack:
         folder = stack.enter_context(closing(RunFolder(Path(out), resume)))
-        checkpoint = folder.read_checkpoint(settings, task)
-        counters = Counters(**checkpoint.header["counters"]) if checkpoint else Counters(seed)
+        with _whole(folder.checkpoint):
+            checkpoint = folder.read_checkpoint(settings, task)
+            counters = Counters(**checkpoint.header["counters"]) if checkpoint else Counters(seed)
         stack.enter_context(_threads(plan))
         # A resumed run must not play its first episodes again.
         env_seed, learner_seed = _seeds(2, counters.seed, 0, counters.env_steps)
@@ -71,11 +73,14 @@ def fit(
         stack.callback(learner.engine.close)
         (validation_seed,) = _seeds(1, counters.seed, 1)
         origin_s = started_s - counters.wall_s
-        run = Run(problem, task, settings, folder, collectors, learner, counters, validation_seed, origin_s)
+        run = Run(
+            problem, task, settings, folder, collectors, learner, counters, validation_seed, clock, origin_s
+        )
         if checkpoint is None:
             run.write_checkpoint()
-        elif checkpoint.header["layout"] == asdict(collectors.layout):
-            learner.restore(checkpoint.tensors)
+        elif checkpoint.header.get("layout") == asdict(collectors.layout):
+            with _whole(folder.checkpoint):
+                learner.restore(checkpoint.tensors)
         else:
             raise InputError(f"{folder.checkpoint}: this run had other observations or actions.")
         del checkpoint  # It holds a second copy of the buffer.
@@ -100,7 +105,7 @@ def fit(
     assert folder.best is not None
     return TrainResult(
         policy=folder.policy,
-        wall_s=time.monotonic() - origin_s,
+        wall_s=clock() - origin_s,
         env_steps=counters.env_steps,
         updates=counters.updates,
         success_rate=folder.best.success_rate,
@@ -116,12 +121,21 @@ def _seeds(count: int, *entropy: int) -> list[int]:
 
 
 @contextmanager
+def _whole(checkpoint: Path) -> Iterator[None]:
+    """A checksum shows that a file is as it was written, not that it has every part."""
+    try:
+        yield
+    except (KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{checkpoint}: the checkpoint is incomplete. Choose another --out.") from error
+
+
+@contextmanager
 def _threads(plan: Plan) -> Iterator[None]:
     """Keep idle thread pools from spinning on the cores that the update and the environments need."""
     before = torch.get_num_threads()
     try:
         with threadpool_limits(1, "blas"):
-            torch.set_num_threads(plan.threads if plan.eager else 1)
+            torch.set_num_threads(plan.threads if plan.dtype == torch.bfloat16 else 1)
             yield
     finally:
         torch.set_num_threads(before)

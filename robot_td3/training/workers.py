@@ -1,56 +1,67 @@
-"""Sharing the environments among processes, because PyBullet and most envs hold the GIL.
+"""Worker processes.
 
-Workers are fresh interpreters on pipes rather than `multiprocessing` children, which import the user's
-script again and so need a `__main__` guard. A worker ends when its pipe closes, however its parent died.
+They are fresh interpreters on pipes rather than `multiprocessing` children, which import the user's script
+again and so need a `__main__` guard. A worker ends when its pipe closes, however its parent died.
 """
 
+import operator
 import os
 import pickle
 import subprocess
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
-import numpy as np
 
-from robot_td3.actor import Actor
 from robot_td3.errors import InputError, RunError
-from robot_td3.train_settings import TrainSettings
-from robot_td3.training.collector import Collector, Experience
-from robot_td3.training.problem import Problem
 
+_Result = TypeVar("_Result")
 _ONE_PROCESS = "Set train.processes=1 to keep every environment in this process."
 
 
-class Collectors:
-    """A collector in this process and one in each worker, stepping at the same time."""
-
-    def __init__(self, problem: Problem, settings: TrainSettings, processes: int, seed: int) -> None:
-        shares = np.array_split(np.arange(settings.envs), processes)
-        # Vector envs seed their members with consecutive numbers, so each share starts at its first index.
-        local, *remote = [(problem, settings, len(share), seed + int(share[0])) for share in shares]
-        with ExitStack() as stack:
-            self._workers = [_Worker() for _ in remote]
-            for worker in self._workers:
-                stack.callback(worker.close)
-            for worker, arguments in zip(self._workers, remote, strict=True):
-                worker.send(arguments)
-            self._local = Collector(*local)
-            stack.callback(self._local.close)
-            self.close = stack.pop_all().close
-        self.layout = self._local.layout
-
-    def collect(self, actor: Actor | None, ticks: int, deviation: float) -> Experience:
-        for worker in self._workers:
-            worker.send((actor, ticks, deviation))
-        parts = [self._local.collect(actor, ticks, deviation), *(w.receive() for w in self._workers)]
-        returns = [value for part in parts for value in part.episode_returns]
-        return Experience(np.concatenate([part.rows for part in parts]), returns)
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class _Worker:
+class Pool:
+    """Plays episodes on several cores. Workers start when first needed, and last until `close`."""
+
+    def __init__(self, processes: int = 1) -> None:
+        """0 processes means one for each core, up to 8."""
+        self._processes = processes or min(count_cores(), 8)
+        self._workers: list[Worker] = []
+
+    def play(self, episodes: Callable[[range], list[_Result]], seeds: range, least: int = 1) -> list[_Result]:
+        """`episodes(seeds)`, shared out in runs of at least `least` seeds."""
+        count = max(1, min(self._processes, len(seeds) // least))
+        local, *remote = [
+            seeds[len(seeds) * i // count : len(seeds) * (i + 1) // count] for i in range(count)
+        ]
+        while len(self._workers) < len(remote):
+            self._workers.append(Worker())
+            self._workers[-1].send(lambda stack: operator.call)
+        for worker, share in zip(self._workers, remote, strict=False):
+            worker.send((episodes, share))
+        results = episodes(local)
+        for worker in self._workers[: len(remote)]:
+            results += worker.receive()
+        return results
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().close()
+
+    def __reduce__(self) -> tuple[type["Pool"], tuple[()]]:
+        """A copy, which a problem takes along to a worker, has no workers of its own."""
+        return Pool, ()
+
+
+class Worker:
+    """Its first message makes a function, given an ExitStack. Each later one is arguments for that."""
+
     def __init__(self) -> None:
         threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
         self._process = subprocess.Popen(
@@ -75,9 +86,9 @@ class _Worker:
             self._requests.write(data)
             self._requests.flush()
 
-    def receive(self) -> Experience:
+    def receive(self) -> Any:
         try:
-            reply: Experience | Exception = pickle.load(self._replies)
+            reply = pickle.load(self._replies)
         except (EOFError, pickle.UnpicklingError) as error:
             raise RunError(f"A worker process died with status {self._process.wait()}.") from error
         if isinstance(reply, Exception):
@@ -106,10 +117,9 @@ def serve() -> None:
 
     with suppress(BrokenPipeError), replies, ExitStack() as stack:
         try:
-            collector = Collector(*pickle.load(sys.stdin.buffer))
-            stack.callback(collector.close)
+            answer = pickle.load(sys.stdin.buffer)(stack)
             while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-                reply(collector.collect(*pickle.load(sys.stdin.buffer)))
+                reply(answer(*pickle.load(sys.stdin.buffer)))
         except (InputError, RunError) as error:
             reply(error)
         except Exception:
