@@ -55,7 +55,7 @@ def main() -> None:
         subprocess.run([*mutmut, "run"], check=True, stdout=subprocess.DEVNULL, env=environment)
         results = subprocess.check_output([*mutmut, "results", "--all", "true"], text=True).splitlines()
         statuses = dict(line.strip().split(": ") for line in results)
-        survivors = [change(name) for name, status in statuses.items() if status not in ("killed", "timeout")]
+        survivors = [change(name) for name, status in statuses.items() if status != "killed"]
     for mutant in sorted(set(survivors) ^ allowed):
         print("No longer survives:" if mutant in allowed else "Survives:", mutant)
     print(f"{len(statuses)} mutants: {len(statuses) - len(survivors)} killed, {len(survivors)} survived.")

@@ -77,7 +77,7 @@ EXPLANATIONS = {
     Fault.TEMPERATURE: "the temperature {} is outside its limits; let the motor cool",
     Fault.VOLTAGE: "the voltage {} is outside its limits; check the supply",
     Fault.OVERRUN: "the loop keeps missing its deadlines; close other programs",
-    Fault.REPEATED: "the fallback had to take over too often; the policy needs more training",
+    Fault.REPEATED: "the fallback had to take over too often",
     Fault.FALLBACK_FAILED: "the fallback raised, gave an unusable command or did not recover in time",
     Fault.RETURN_REQUESTED: "the trial is over, and the robot returns to its start",
     Fault.ABORT_REQUESTED: "an immediate stop was requested",

@@ -8,6 +8,7 @@ from robot_td3.cli.main import main
 from tests.robots import COMMAND, SAMPLES, TRAINED, constant_policy, saved
 
 LOG = SAMPLES / "log-1.mcap"
+UNSTABLE = ["--set", "sim.joints.arm.viscous=500"]
 
 
 @pytest.fixture
@@ -28,9 +29,12 @@ def run(capsys, tmp_path, monkeypatch):
         (["deploy", TRAINED, "--port", "gone", "--yes"], "gone: no such port"),
         (["deploy", TRAINED, "--port", LOG, "--yes"], "cannot open it as a serial port"),
         (["deploy", TRAINED, "--port", "loop://", "--yes"], "a port is a device's path"),
+        (["deploy", TRAINED, "--port", "socket://127.0.0.1:x"], "a port is a device's path"),
         (["deploy", TRAINED, "--port", "p", "--seconds", "nan"], "--seconds nan"),
         (["deploy", TRAINED, "--port", "p", "--set", "sensors.arm.max=3"], "can only tighten"),
         (["deploy", TRAINED, "--port", "p", "--rig", "gone.toml"], "gone.toml: cannot read the rig file"),
+        (["eval", TRAINED, *UNSTABLE], "became unstable"),
+        (["eval", TRAINED, *UNSTABLE, "--set", "safety.fallback.kind=lqr"], "became unstable"),
         (["eval", TRAINED, "--episodes", "0"], "--episodes 0"),
         (["eval", TRAINED, "--port", "p", "--compare"], "--compare does not go with --port"),
         (["eval", TRAINED, "--port", "p", "--faults"], "--faults does not go with --port"),
@@ -43,6 +47,11 @@ def test_bad_input_gets_one_message_and_status_2_and_leaves_nothing(run, tmp_pat
     status, out, error = run(*words, "--json")
     assert (status, out, error.count("\n"), list(tmp_path.iterdir())) == (2, "", 1, [])
     assert cause in error
+
+
+def test_an_emulator_whose_physics_blows_up_says_so():
+    done = subprocess.run([*COMMAND, "emulate", "furuta", *UNSTABLE], capture_output=True, text=True)
+    assert (done.returncode, "became unstable" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
 def test_json_is_all_that_is_on_standard_output():

@@ -13,6 +13,7 @@ from robot_td3.safety.settings import LqrFallback, PolicyFallback
 from robot_td3.settings import validate, with_overrides
 from robot_td3.sim.linearize import linearize
 from robot_td3.sim.settings import Encoder
+from robot_td3.sim.simulator import UnstableSimulationError
 
 
 def load_setup(config: str | Path, overrides: Iterable[str] = (), plugin: Path | None = None) -> Setup:
@@ -65,7 +66,10 @@ def _design_lqr(config: RobotConfig, settings: LqrFallback) -> dict[str, Floats]
         s.joint: names.index(name) for name, s in config.sim.sensors.items() if isinstance(s, Encoder)
     }
     pose = {joint: float(target[sensor]) for joint, sensor in sensor_of.items()}
-    model = linearize(config.sim, config.urdf_text, config.period_s, pose)
+    try:
+        model = linearize(config.sim, config.urdf_text, config.period_s, pose)
+    except UnstableSimulationError as error:
+        raise InputError(f"{error}.") from error
     if unseen := [joint for joint in model.joints if joint not in sensor_of]:
         raise InputError(
             f"safety.fallback: an LQR needs an encoder on every joint, and {unseen[0]} has none."

@@ -4,9 +4,10 @@ import numpy as np
 
 from robot_td3.arrays import Floats
 from robot_td3.config import RobotConfig
+from robot_td3.errors import InputError
 from robot_td3.sim.faults import SensorFault
 from robot_td3.sim.settings import Encoder
-from robot_td3.sim.simulator import Simulator
+from robot_td3.sim.simulator import Simulator, UnstableSimulationError
 from robot_td3.task import Referee
 
 _LONGEST_STEP_S = 0.001  # A reading can be one physics step old.
@@ -41,7 +42,10 @@ class Plant:
         while (
             steps := min(int(time_s / self.simulator.step_s + 1e-9) - self._steps, _MOST_STEPS_AT_ONCE)
         ) > 0:
-            path = self.simulator.advance(steps)
+            try:
+                path = self.simulator.advance(steps)
+            except UnstableSimulationError as error:
+                raise InputError(f"{error}.") from error
             margin = self._referee.margin(sensors.true_values(path), sensors.true_rates(path))
             self.least_margin = min(self.least_margin, float(margin.min()))
             self._steps += steps

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import select
 import socket
 from typing import Protocol
@@ -47,9 +48,9 @@ class SerialPort:
     def __init__(self, name: str, baud: int) -> None:
         self.name = name
         self.clock: Clock = SystemClock()
-        is_socket = name.startswith("socket://")
-        if "://" in name and not is_socket:
-            raise InputError(f"{name}: a port is a device's path, or socket://HOST:PORT.")
+        is_socket = re.fullmatch(r"socket://[^/?]+:\d{1,5}", name)
+        if not name or ("://" in name and not is_socket):
+            raise InputError(f"--port {name}: a port is a device's path, or socket://HOST:PORT.")
         try:
             self._serial = serial.serial_for_url(name, baudrate=baud, timeout=0, exclusive=True)
         except (OSError, ValueError) as error:
