@@ -1,5 +1,6 @@
 """The `[safety]` table."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -76,7 +77,7 @@ class SensorLimits(_Table):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return -float("inf") if self.min is None else self.min, float("inf") if self.max is None else self.max
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
 
     @property
     def fence(self) -> tuple[float, float]:
@@ -86,7 +87,7 @@ class SensorLimits(_Table):
 
     @property
     def speed_bound(self) -> float:
-        return self.max_speed or float("inf")
+        return self.max_speed or math.inf
 
     @property
     def speed_fence(self) -> float:

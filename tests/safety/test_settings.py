@@ -6,6 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from robot_td3.safety.faults import EMERGENCY, EXPLANATIONS, REQUESTS, STOP, TAKEOVER, Ending, Fault, Mode
+from robot_td3.safety.layout import row
 from robot_td3.safety.settings import SafetySettings, SensorLimits
 from robot_td3.safety.supervisor import Supervisor
 from tests.safety.rigs import GANTRY, PENDULUM, settings_for
@@ -26,8 +27,11 @@ def motor(**limits):
         (motor(slew_per_s=math.inf), "finite"),
         (motor(max="5"), "valid number"),
         (motor(torque=1.0), "Extra inputs"),
-        (arm(margin=3.0), "min must be below max, by more than twice the margin"),
-        (arm(max_speed=5.0), "max_speed and speed_margin go together"),
+        (arm(margin=3.0), "error, min must be below max, by more than twice the margin ["),
+        (
+            arm(max_speed=5.0),
+            "error, max_speed and speed_margin go together, and the margin is the smaller [",
+        ),
         (arm(speed_margin=1.0), "max_speed and speed_margin go together"),
         (arm(max_speed=1.0, speed_margin=1.0), "the margin is the smaller"),
     ],
@@ -156,7 +160,11 @@ def test_a_sensor_after_one_with_no_limits_is_still_checked():
 def test_a_sensor_with_no_table_has_no_limits():
     limits = settings_for(PENDULUM).sensor("pole")
     assert (limits.fence, limits.speed_fence) == ((-math.inf, math.inf), math.inf)
-    assert SensorLimits(min=0.0, max=2.0, margin=0.5).fence == (0.5, 1.5)
+    assert [SensorLimits(min=0.0, max=2.0, margin=m).fence for m in (0.5, None)] == [(0.5, 1.5), (0, 2)]
+
+
+def test_a_row_holds_floats_whatever_it_is_given():
+    assert (row([True, False]).dtype, row([True, False]).tolist()) == (float, [[1, 0]])
 
 
 def test_timeouts_are_never_shorter_than_a_few_ticks():
