@@ -34,8 +34,8 @@ def fill(learner: Learner, steps: int) -> None:
 def updates_per_s(learner: Learner) -> float:
     """Drawing and updating take turns here. In a run they overlap, which hides the drawing."""
     started_s = time.perf_counter()
-    learner.engine.start(learner.draw(ROUND_CYCLES, 0))
-    learner.finish(2 * ROUND_CYCLES)
+    learner.engine.start(learner.draw(ROUND_CYCLES, 0, 0))
+    learner.finish(2 * ROUND_CYCLES, 0)
     return 2 * ROUND_CYCLES / (time.perf_counter() - started_s)
 
 

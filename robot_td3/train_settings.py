@@ -137,12 +137,12 @@ class TrainSettings(Settings):
     """Independent action noise, Ornstein-Uhlenbeck action noise, or noise on the actor's weights."""
     exploration_noise: Noise = 0.4
     """The deviation that each kind of noise gives the action."""
-    ou_theta: float = Field(0.3, gt=0, le=1)
+    ou_theta: float = Field(0.2, gt=0, le=1)
     """The part of itself that Ornstein-Uhlenbeck noise forgets each step."""
 
     decay_steps: int = Field(80_000, ge=0)
     """Steps over which the next three decay, linearly. 0 means the whole budget."""
-    exploration_noise_decay: Fraction = 0.25
+    exploration_noise_decay: Fraction = 0.75
     """The part of the exploration noise that is gone by then."""
     target_noise_decay: Fraction = 0.0
     """The part of the target noise that is gone by then."""

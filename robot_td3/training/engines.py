@@ -68,7 +68,7 @@ class CudaEngine:
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def start(self, batches: Batch) -> None:
-        with torch.cuda.device(self.state.cycles.device):
+        with torch.cuda.device(self.state.actor.values.device):
             graph = self._graph = self._graph or self._capture(batches)
             for batch in zip(*batches, strict=True):
                 for placeholder, tensor in zip(self._batch, batch, strict=True):

@@ -7,8 +7,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+from robot_td3.arrays import Floats
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
@@ -45,19 +49,23 @@ def relu_backward(gradient: Tensor, output: Tensor) -> Tensor:
     return cast(Tensor, _THRESHOLD_BACKWARD(gradient, output, 0))
 
 
+def adam_step_sizes(rate: float, steps: NDArray[np.int64]) -> Floats:
+    """The learning rate with both of Adam's bias corrections folded in, as in section 2 of its paper."""
+    sizes: Floats = rate * np.sqrt(1 - ADAM_BETAS[1] ** steps) / (1 - ADAM_BETAS[0] ** steps)
+    return sizes
+
+
 @_kernel
-def adam_step(
-    values: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: Tensor, rate: Tensor
-) -> None:
-    """Adam's step number `step`, in place. `torch.optim` wraps this kernel in a second of imports."""
+def adam_step(values: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, size: Tensor) -> None:
+    """One step of Adam, in place. `torch.optim` wraps this kernel in a second of imports."""
     torch._fused_adam_(
         [values],
         [gradient],
         [mean],
         [square],
         [],
-        [step],
-        lr=rate,
+        [_late_step(values.device)],
+        lr=size.squeeze(),
         beta1=ADAM_BETAS[0],
         beta2=ADAM_BETAS[1],
         weight_decay=0.0,
@@ -65,6 +73,12 @@ def adam_step(
         amsgrad=False,
         maximize=False,
     )
+
+
+@functools.cache
+def _late_step(device: torch.device) -> Tensor:
+    """So late that the kernel's own bias corrections are 1."""
+    return torch.tensor(1e6, device=device)
 
 
 _FUSED_LINEAR = torch.ops.mkldnn._linear_pointwise.default if has_fast_bfloat16() else None

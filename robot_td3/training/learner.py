@@ -14,6 +14,7 @@ from robot_td3.actor import Actor
 from robot_td3.errors import InputError, RunError
 from robot_td3.train_settings import TrainSettings
 from robot_td3.training.engines import Plan
+from robot_td3.training.kernels import adam_step_sizes
 from robot_td3.training.replay import Normalizer, ReplayBuffer
 from robot_td3.training.td3 import TD3, Batch
 from robot_td3.training.transitions import Layout, Rows
@@ -59,8 +60,8 @@ class Learner:
         if self._settings.normalize_observations:
             self.normalizer.update(rows[:, : self._layout.state_size])
 
-    def draw(self, cycles: int, env_steps: int) -> Batch:
-        """The inputs of several cycles at once, which costs little more than one."""
+    def draw(self, cycles: int, env_steps: int, updates: int) -> Batch:
+        """The inputs of several cycles, to follow `updates` updates. That costs little more than one."""
         settings, layout, device = self._settings, self._layout, self._device
         shape = (cycles, settings.policy_delay * settings.batch_size)
         rows = self.buffer.sample(shape[0] * shape[1], self._generator).view(*shape, layout.width)
@@ -72,11 +73,14 @@ class Learner:
         noise = torch.randn((*shape, layout.action_size), generator=self._generator, device=device)
         noise *= settings.target_noise * settings.remaining(settings.target_noise_decay, env_steps)
         order = torch.rand((cycles, settings.critics), generator=self._generator, device=device).argsort()
-        rates = np.array([[settings.actor_learning_rate, settings.critic_learning_rate]] * cycles)
-        rates *= settings.remaining(settings.learning_rate_decay, env_steps)
-        return Batch(rows, noise, order[:, : settings.target_critics].contiguous(), self._tensor(rates))
+        delay, share = settings.policy_delay, settings.remaining(settings.learning_rate_decay, env_steps)
+        steps = np.arange(updates + 1, updates + 1 + cycles * delay).reshape(cycles, delay)
+        critic = adam_step_sizes(share * settings.critic_learning_rate, steps)
+        actor = adam_step_sizes(share * settings.actor_learning_rate, (steps[:, -1:] + delay - 1) // delay)
+        sizes = self._tensor(np.concatenate([critic, actor], axis=1))
+        return Batch(rows, noise, order[:, : settings.target_critics].contiguous(), sizes)
 
-    def finish(self, updates: int) -> CriticReport:
+    def finish(self, updates: int, so_far: int) -> CriticReport:
         """Wait for the `updates` that `engine.start` began, and check that they have not diverged."""
         estimates, targets = self.engine.finish().numpy().astype(np.float64).T
         limit = DIVERGENCE_FACTOR * (1.0 + self._largest_reward / (1.0 - self._settings.discount))
@@ -86,7 +90,6 @@ class Learner:
         actor = self.engine.state.actor.values.cpu()
         if not np.isfinite(actor.numpy()).all():
             raise _diverged("the actor's weights are no longer finite")
-        so_far = int(self.engine.state.cycles) * self._settings.policy_delay
         window = min(self._settings.average_updates, so_far * LONGEST_AVERAGE_SHARE)
         self._average.lerp_(actor, updates / (updates + window))
         return CriticReport(float(np.mean((estimates - targets) ** 2)), float(estimates.mean()))

@@ -165,6 +165,9 @@ def _session(graph: onnx.GraphProto, threads: int) -> onnxruntime.InferenceSessi
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    # Together 3% faster. The memory pattern still packs the intermediate values.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    options.enable_mem_reuse = False
     options.log_severity_level = 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # The next section needs the cores.
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])

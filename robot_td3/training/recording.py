@@ -19,10 +19,10 @@ from robot_td3.training.kernels import ADAM_BETAS, ADAM_EPSILON
 # Operations whose arguments are an ONNX operator's inputs, in the same order.
 _OPERATORS = {
     "add": "Add",
-    "add_": "Add",
     "clamp": "Clip",
     "div": "Div",
     "le": "LessOrEqual",
+    "matmul": "MatMul",
     "minimum": "Min",
     "mm": "MatMul",
     "mul": "Mul",
@@ -141,16 +141,13 @@ class Recording(TorchFunctionMode):
             self._bind(part, self._node("Squeeze", name, np.array([axis])) if unbound else name)
 
     def _adam_step(
-        self, values: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, step: Tensor, rate: Tensor
+        self, values: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, size: Tensor
     ) -> None:
-        """ONNX Runtime has no Adam kernel. The bias corrections are applied to scalars, to save passes."""
+        """ONNX Runtime has no Adam kernel."""
         node = self._node
         self._bind(mean, self._lerp(mean, gradient, 1 - ADAM_BETAS[0]))
         self._bind(square, self._lerp(square, node("Mul", gradient, gradient), 1 - ADAM_BETAS[1]))
-        first, second = (node("Sub", 1.0, node("Pow", beta, step)) for beta in ADAM_BETAS)
-        root = node("Sqrt", second)
-        direction = node("Div", mean, node("Add", node("Sqrt", square), node("Mul", root, ADAM_EPSILON)))
-        size = node("Div", node("Mul", rate, root), first)
+        direction = node("Div", mean, node("Add", node("Sqrt", square), ADAM_EPSILON))
         self._bind(values, node("Sub", values, node("Mul", direction, size)))
 
     def _lerp(self, start: Any, end: Any, weight: float) -> str:

@@ -116,14 +116,17 @@ class Run:
     def _draw_owed(self, under_way: int = 0) -> Batch | None:
         settings, counters = self.settings, self.counters
         due = int((counters.env_steps - settings.random_steps) * settings.updates_per_step)
-        cycles = (due - counters.updates - under_way) // settings.policy_delay
-        return self.learner.draw(cycles, counters.env_steps) if cycles > 0 and self.learner.buffer else None
+        updates = counters.updates + under_way
+        cycles = (due - updates) // settings.policy_delay
+        if cycles <= 0 or not self.learner.buffer:
+            return None
+        return self.learner.draw(cycles, counters.env_steps, updates)
 
     def _updates_in(self, batches: Batch | None) -> int:
         return 0 if batches is None else len(batches.rows) * self.settings.policy_delay
 
     def _finish(self, batches: Batch) -> None:
-        self._critic = self.learner.finish(self._updates_in(batches))
+        self._critic = self.learner.finish(self._updates_in(batches), self.counters.updates)
         self.counters.updates += self._updates_in(batches)
 
     def _validate(self, metrics: Metrics, bar: "tqdm[Never]") -> None:

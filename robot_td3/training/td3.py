@@ -27,30 +27,26 @@ class Model(NamedTuple):
     adam_mean: Tensor
     adam_square: Tensor
 
-    def descend(self, gradient: Tensor, step: Tensor, rate: Tensor) -> None:
-        adam_step(self.values, gradient, self.adam_mean, self.adam_square, step, rate)
+    def descend(self, gradient: Tensor, step_size: Tensor) -> None:
+        adam_step(self.values, gradient, self.adam_mean, self.adam_square, step_size)
 
 
 class State(NamedTuple):
     """Everything that the update changes."""
 
-    cycles: Tensor
-    """How many have been run, for Adam's bias correction. float32 stops at 2**24, long after that matters."""
     actor: Model
     critics: Sequence[Model]
 
     def tensors(self) -> dict[str, Tensor]:
         models = {"actor": self.actor} | {f"critic{index}": each for index, each in enumerate(self.critics)}
-        named = {f"{name}.{key}": t for name, model in models.items() for key, t in model._asdict().items()}
-        return {"cycles": self.cycles} | named
+        return {f"{name}.{key}": t for name, model in models.items() for key, t in model._asdict().items()}
 
     @classmethod
     def of(cls, tensors: Iterable[Tensor]) -> "State":
         """The inverse of `tensors().values()`."""
-        cycles, *rest = tensors
-        size = len(Model._fields)
-        actor, *critics = (Model(*rest[first : first + size]) for first in range(0, len(rest), size))
-        return cls(cycles, actor, critics)
+        flat, size = list(tensors), len(Model._fields)
+        actor, *critics = (Model(*flat[first : first + size]) for first in range(0, len(flat), size))
+        return cls(actor, critics)
 
     def copy(self, device: torch.device | None = None) -> "State":
         return State.of(tensor.to(device, copy=True) for tensor in self.tensors().values())
@@ -65,8 +61,8 @@ class Batch(NamedTuple):
     """Gaussian noise for each row's next action, not yet clipped."""
     target_critics: Tensor
     """The indices of the critics whose minimum is the target."""
-    learning_rates: Tensor
-    """The actor's and the critics'."""
+    step_sizes: Tensor
+    """Adam's, for each critic update and then for the actor's."""
 
 
 class Lanes:
@@ -101,7 +97,7 @@ class TD3:
             return Model(values, values.clone(), torch.zeros_like(values), torch.zeros_like(values))
 
         actor = model(self.actor)
-        return State(torch.zeros(()), actor, [model(self.critic) for _ in range(self.settings.critics)])
+        return State(actor, [model(self.critic) for _ in range(self.settings.critics)])
 
     def cycle(self, state: State, batch: Batch, lanes: Lanes = Lanes()) -> Tensor:  # noqa: B008
         """`policy_delay` critic updates, then one of the actor and the targets, all in place.
@@ -109,23 +105,20 @@ class TD3:
         Returns two columns: the first critic's estimates on the last batch, and their targets.
         """
         settings, delay = self.settings, self.settings.policy_delay
-        actor_rate, critic_rate = batch.learning_rates.unbind()
+        *critic_steps, actor_step = batch.step_sizes.chunk(delay + 1)
         columns = [self.layout.reward_column, 1, 1, self.layout.state_size]
         state_actions, rewards, discounts, next_states = batch.rows.split_with_sizes(columns, 1)
-        first_step = state.cycles * delay
-        steps = [first_step + (index + 1) for index in range(delay)]
-        state.cycles.add_(1)
 
         # The target networks stand still for the whole cycle, so one pass serves all its batches.
         next_values = partial(self.next_values, state.actor.target, self._target_critics(state, batch))
         shares = lanes.shares(next_states, batch.target_noise)
         targets = rewards + discounts * _join(lanes.map(lambda share: next_values(*share), shares))
-        lessons = list(zip(state_actions.chunk(delay), targets.chunk(delay), steps, strict=True))
+        lessons = list(zip(state_actions.chunk(delay), targets.chunk(delay), critic_steps, strict=True))
 
         def teach(critic: Model) -> Tensor:
             for state_action, target, step in lessons:
                 estimate, gradient = self.critic_gradient(critic.values, state_action, target)
-                critic.descend(gradient, step, critic_rate)
+                critic.descend(gradient, step)
             critic.target.lerp_(critic.values, settings.tau)
             return estimate
 
@@ -137,7 +130,7 @@ class TD3:
         if settings.actor_gradient_clip:
             norm = (gradient * gradient).sum().sqrt()
             gradient = gradient / (norm / settings.actor_gradient_clip).clamp(1.0, torch.inf)
-        state.actor.descend(gradient, state.cycles, actor_rate)
+        state.actor.descend(gradient, actor_step)
         state.actor.target.lerp_(state.actor.values, settings.tau)
         return torch.cat([estimates[0], target], 1)
 

@@ -36,10 +36,15 @@ class Reference:
         self.critic_adam = torch.optim.Adam(self.critics.parameters())
         self.updates = 0
 
-    def train(self, batches):
-        size = self.settings.batch_size
-        for rows, noise, subset, rates in zip(*(tensor.cpu() for tensor in batches), strict=True):
-            self.actor_adam.param_groups[0]["lr"], self.critic_adam.param_groups[0]["lr"] = rates.tolist()
+    def train(self, batches, env_steps):
+        """Only the random draws are taken from `batches`."""
+        settings, size = self.settings, self.settings.batch_size
+        share = 1 - settings.learning_rate_decay * min(
+            1, env_steps / (settings.decay_steps or settings.steps)
+        )
+        self.actor_adam.param_groups[0]["lr"] = share * settings.actor_learning_rate
+        self.critic_adam.param_groups[0]["lr"] = share * settings.critic_learning_rate
+        for rows, noise, subset in zip(*(tensor.cpu() for tensor in batches[:3]), strict=True):
             for minibatch, epsilon in zip(rows.double().split(size), noise.double().split(size), strict=True):
                 self.update(minibatch, epsilon, subset.tolist())
 
@@ -54,9 +59,9 @@ class Reference:
             y = r + gamma * q(self.critic_targets, s2, a2)[subset].min(0).values
         self.critic_adam.zero_grad()
         sum(nn.functional.mse_loss(estimate, y) for estimate in q(self.critics, s, a)).backward()
-        self.critic_adam.step()
-
         self.updates += 1
+        step(self.critic_adam, self.updates)
+
         if self.updates % settings.policy_delay:
             return
         output = self.actor(o)
@@ -69,11 +74,17 @@ class Reference:
         loss.backward()
         if settings.actor_gradient_clip:
             clip_grad_norm_(self.actor.parameters(), settings.actor_gradient_clip)
-        self.actor_adam.step()
+        step(self.actor_adam, self.updates // settings.policy_delay)
 
         for model, target in (self.actor, self.actor_target), (self.critics, self.critic_targets):
             for value, slow in zip(model.parameters(), target.parameters(), strict=True):
                 slow.data = settings.tau * value.data + (1 - settings.tau) * slow.data
+
+
+def step(adam, number):
+    """Torch adds epsilon after the bias correction, and section 2 of Adam's paper before it."""
+    adam.param_groups[0]["eps"] = 1e-8 / (1 - 0.999**number) ** 0.5
+    adam.step()
 
 
 def q(critics, states, actions):

@@ -82,19 +82,19 @@ def test_targets_move_by_tau():
 
 def test_smoothing_noise_has_zero_mean_and_decays():
     learner = filled_learner(target_noise_decay=0.5, decay_steps=1000)
-    noise = learner.draw(200, 0).target_noise
+    noise = learner.draw(200, 0, 0).target_noise
     assert abs(noise.mean()) < 4 * 0.2 / noise.numel() ** 0.5
-    deviations = [learner.draw(200, steps).target_noise.std().item() for steps in (0, 500, 1000, 9000)]
+    deviations = [learner.draw(200, steps, 0).target_noise.std().item() for steps in (0, 500, 1000, 9000)]
     assert deviations == pytest.approx([0.2, 0.15, 0.1, 0.1], rel=0.02)
 
 
 def test_every_pair_of_an_ensemble_is_drawn():
-    subsets = filled_learner(critics=4, batch_size=1).draw(200, 0).target_critics.tolist()
+    subsets = filled_learner(critics=4, batch_size=1).draw(200, 0, 0).target_critics.tolist()
     assert {tuple(sorted(pair)) for pair in subsets} == {(i, j) for j in range(4) for i in range(j)}
 
 
 def test_only_states_are_normalized():
-    rows = filled_learner(normalize_observations=True).draw(50, 0).rows.reshape(-1, 5)
+    rows = filled_learner(normalize_observations=True).draw(50, 0, 0).rows.reshape(-1, 5)
     assert rows.mean(0).tolist() == pytest.approx([0, 3, 3, 3, 0], abs=0.3)
     assert rows.std(0).tolist() == pytest.approx([1, 2, 2, 2, 1], abs=0.2)
 
@@ -110,9 +110,8 @@ def test_the_numpy_actor_matches_torch():
 def test_the_policy_is_a_running_average_of_the_actor():
     learner = filled_learner(actor_layers=(), average_updates=30, actor_learning_rate=0.1)
     before = learner.actor().weights[0]
-    learner.engine.state.cycles.fill_(5000)
-    learner.engine.start(learner.draw(5, 0))
-    learner.finish(10)
+    learner.engine.start(learner.draw(5, 0, 0))
+    learner.finish(10, so_far=5000)
     learner.engine.close()
     latest = learner.actor(learner.engine.state.actor.values).weights[0]
     assert abs(latest - before) > 0.1

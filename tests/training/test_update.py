@@ -71,10 +71,10 @@ def worst_error(table, engine, layout=LAYOUT, dtype=torch.float32, rounds=4, ref
     reference = Reference(settings.model_copy(update=reference_table), layout, first)
     with closing(learner.engine):
         for index in range(rounds):
-            batches = learner.draw(10 + index, index)
+            batches = learner.draw(10 + index, index, reference.updates)
             learner.engine.start(batches)
             learner.engine.finish()
-            reference.train(batches)
+            reference.train(batches, index)
     last, errors = learner.engine.state.copy(torch.device("cpu")), []
     expected = [(reference.actor, reference.actor_target)]
     expected += zip(reference.critics, reference.critic_targets, strict=True)
