@@ -10,7 +10,7 @@ from robot_td3.sim.settings import Encoder
 from robot_td3.sim.simulator import Simulator, UnstableSimulationError
 from robot_td3.task import Referee
 
-_LONGEST_STEP_S = 0.001  # A reading can be one physics step old.
+_STEPS_A_TICK, _SHORTEST_STEP_S = 10, 0.001  # A reading can be one physics step old.
 _MOST_STEPS_AT_ONCE = 1000
 
 
@@ -19,7 +19,7 @@ class Plant:
 
     def __init__(self, config: RobotConfig, seed: int) -> None:
         self._config = config
-        step_s = min(config.sim.physics_step_s, _LONGEST_STEP_S)
+        step_s = min(config.sim.physics_step_s, max(config.period_s / _STEPS_A_TICK, _SHORTEST_STEP_S))
         settings = config.sim.model_copy(update={"physics_step_s": step_s})
         self.simulator = Simulator(settings, config.urdf_text, 1, config.period_s)
         self._referee = Referee(config.task, config.safety, config.layout)
