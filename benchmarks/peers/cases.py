@@ -66,10 +66,11 @@ def _equal_work(width: int, batch_size: int) -> Table:
 
 
 TIME_TO_POLICY = {"furuta": FURUTA, "pendulum": PENDULUM}
+GIVE_UP_S = {FURUTA: 60.0, PENDULUM: 10.0}
 EQUAL_WORK = {
     "pendulum_64": (PENDULUM, _equal_work(64, 128)),
     "pendulum_256": (PENDULUM, _equal_work(256, 256)),
     "half_cheetah_256": (CHEETAH, _equal_work(256, 256)),
 }
-ENV_COUNTS = {"ours": (16,), "sbx": (1, 16, 64), "sb3": (1, 16, 64), "rltools": (1,)}
+ENV_COUNTS = {"ours": (16,), "sbx": (16, 64), "sb3": (16,), "rltools": (1,)}
 """For equal work, each learner gets its best. RLtools steps Python envs one by one however many it has."""

@@ -9,7 +9,9 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.peers.cases import Trial
+import gymnasium
+
+from benchmarks.peers.cases import FURUTA, Trial
 from benchmarks.peers.watches import Pace, Race
 
 # Imported singly: RLtools cannot share a process with torch.
@@ -21,6 +23,8 @@ if __name__ == "__main__":
     if len(sys.argv) == 2:
         runner.compile_for(trial)
     else:
+        if trial.env != FURUTA:
+            gymnasium.make(trial.env).close()  # Imports the env's module, and no clock counts imports.
         watch = Race(trial) if trial.until_policy else Pace(trial)
         runner.run(trial, watch)
         Path(sys.argv[2]).write_text(json.dumps(asdict(watch.reading)))

@@ -11,8 +11,9 @@ from robot_td3.errors import InputError
 from robot_td3.train_settings import TrainSettings
 from robot_td3.training.kernels import has_fast_bfloat16
 from robot_td3.training.networks import Architecture
-from robot_td3.training.onnx_engine import NarrowEngine, WideEngine
+from robot_td3.training.onnx_engine import NarrowEngine
 from robot_td3.training.td3 import TD3, Batch, State
+from robot_td3.training.wide_engine import WideEngine
 from robot_td3.training.workers import count_cores
 
 # Multiplications in one batch's pass through a critic's hidden layers, from which a second thread and

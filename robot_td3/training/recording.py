@@ -86,13 +86,20 @@ class Recording(TorchFunctionMode):
         operation = func.__name__
         if kwargs and any(kwargs.values()):
             raise NotImplementedError(f"{operation} cannot be recorded with keyword arguments")
-        if operation == "adam_step":
-            self._adam_step(*args)
+        if operation in ("adam_step", "lerp_"):
+            self.change(func, *args)
         elif operation in ("chunk", "split_with_sizes", "unbind"):
             self._split(result, *args)
-        elif isinstance(result, Tensor) and (result is not args[0] or operation.endswith("_")):
+        elif isinstance(result, Tensor) and result is not args[0]:
             self._bind(result, self._translate(operation, result, *args))
         return result
+
+    def change(self, kernel: Callable[..., Any], *args: Any) -> None:
+        """Note one of the two operations that work in place."""
+        if kernel.__name__ == "adam_step":
+            self._adam_step(*args)
+        else:
+            self._bind(args[0], self._lerp(*args))
 
     def _translate(self, operation: str, result: Tensor, *args: Any) -> str:
         node = self._node
@@ -123,8 +130,6 @@ class Recording(TorchFunctionMode):
                 return node("Cast", x, to=onnx.TensorProto.FLOAT)
             case "full_like", _:
                 return node("Identity", result.numpy())
-            case "lerp_", (start, end, weight):
-                return self._lerp(start, end, weight)
         raise NotImplementedError(f"{operation} cannot be recorded")
 
     def _split(self, parts: Sequence[Tensor], whole: Tensor, _: object = None, axis: int = 0) -> None:

@@ -14,8 +14,9 @@ from robot_td3.train_settings import TrainSettings
 from robot_td3.training import engines
 from robot_td3.training.engines import CudaEngine, EagerEngine, Plan
 from robot_td3.training.learner import Learner
-from robot_td3.training.onnx_engine import NarrowEngine, WideEngine
+from robot_td3.training.onnx_engine import NarrowEngine
 from robot_td3.training.transitions import Layout
+from robot_td3.training.wide_engine import WideEngine
 from tests.training.reference import Reference, flatten
 
 LAYOUT = Layout(observation_size=4, state_size=4, action_size=2)
