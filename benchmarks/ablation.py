@@ -66,9 +66,9 @@ def measure(out: Path, setup: Setup) -> tuple[float, float, float]:
         true[tick] = rewards[tick] + settings.discount * going[tick] * true[tick + 1]
 
     early = len(rewards) // 2  # Later states have too little future left to measure their return.
-    size = actor.observation_size
+    layout = Layout(actor.observation_size, actor.action_size)
     values = Checkpoint.read(out / "checkpoint.safetensors").tensors["critic0.values"]
-    critic = Network(TD3(settings, Layout(size, size, actor.action_size)).critic, torch.from_numpy(values))
+    critic = Network(TD3(settings, layout).critic, torch.from_numpy(values))
     estimates, _ = critic(torch.from_numpy(np.concatenate(visited[:early])).float())
     return (first_episode * rewards).sum(axis=0).mean(), estimates.mean().item(), true[:early].mean()
 

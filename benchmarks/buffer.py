@@ -16,7 +16,7 @@ from robot_td3.training.learner import Learner
 from robot_td3.training.transitions import Layout
 
 STEPS, PIECE = 1_000_000, 1_000
-LAYOUT = Layout(observation_size=26, state_size=26, action_size=6)
+LAYOUT = Layout(state_size=26, action_size=6)
 ROUND_CYCLES = 16
 
 

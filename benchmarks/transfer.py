@@ -21,7 +21,6 @@ VARIANTS = {
     "defaults": [],
     "no normalization": ["train.normalize_observations=false"],
     "no history": [f"task.observe.{term}.history=1" for term in (2, 3, 4)],
-    "privileged critic": ["train.privileged_critic=true"],
     "1-step returns": ["train.n_step=1"],
     "smoothness penalty": ["train.smoothness_penalty=0.2"],
 }

@@ -51,11 +51,12 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
         "critic_layers": (256, 256),
         "batch_size": 256,
         "actor_learning_rate": 7e-4,
-        "critic_learning_rate": 1e-3,
+        "critic_learning_rate": 1.5e-3,
         "discount": 0.98,
         "tau": 0.02,
-        "average_updates": 500,
-        "exploration_noise": 0.3,
+        "average_updates": 1_000,
+        "target_critics": 1,
+        "exploration_noise": 0.45,
         "ou_theta": 0.5,
         "decay_steps": 0,
         "exploration_noise_decay": 0.8,
@@ -151,8 +152,6 @@ class TrainSettings(Settings):
 
     normalize_observations: bool = True
     """Scale each input by its running mean and deviation."""
-    privileged_critic: bool = False
-    """Show the critics the simulator's `info["true_state"]` too. The actor never sees it."""
     n_step: int = Field(3, ge=1, le=100)
     """Real rewards in each target, before the critics' estimate takes over."""
     smoothness_penalty: float = Field(0.0, ge=0)

@@ -1,14 +1,11 @@
 """Stepping a batch of environments with an exploring actor, and turning what happens into rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from robot_td3.actor import Actor
-from robot_td3.arrays import Floats
 from robot_td3.errors import InputError, RunError
 from robot_td3.train_settings import TrainSettings
 from robot_td3.training.exploration import make_exploration
@@ -31,12 +28,11 @@ class Collector:
             if self._envs.metadata.get("autoreset_mode", AutoresetMode.SAME_STEP) != AutoresetMode.SAME_STEP:
                 raise InputError("make_envs must give environments with AutoresetMode.SAME_STEP.")
             self._bounds = action_bounds(self._envs.single_action_space)
-            observations, info = self._envs.reset(seed=seed)
-            self._states = self._state(observations, info, "true_state")
+            self._states = np.array(self._envs.reset(seed=seed)[0], np.float64)
         except BaseException:
             self.close()
             raise
-        self.layout = Layout(observations.shape[1], self._states.shape[1], self._bounds.low.size)
+        self.layout = Layout(self._states.shape[1], self._bounds.low.size)
         # Not the bare seed, which would repeat the first environment's own random numbers.
         rng = np.random.default_rng([seed, count])
         self._random, self._exploration = make_exploration(settings, (count, self.layout.action_size), rng)
@@ -53,19 +49,17 @@ class Collector:
             if actor is None:
                 actions = self._random.uniform()
             else:
-                actions = self._exploration.act(actor, self._states[:, : layout.observation_size], deviation)
+                actions = self._exploration.act(actor, self._states, deviation)
             observations, rewards, terminated, truncated, info = self._envs.step(self._bounds.scale(actions))
             row[:, : layout.state_size] = self._states
             row[:, layout.state_size : reward] = actions
             row[:, reward] = rewards
             # A time limit is not a terminal state: the future still counts after a truncation.
             row[:, reward + 1] = np.where(terminated, 0.0, self._settings.discount)
-            row[:, reward + 2 :] = self._states = self._state(observations, info, "true_state")
+            row[:, reward + 2 :] = self._states = np.array(observations, np.float64)
             self._returns += rewards
             if np.logical_or(terminated, truncated, out=done).any():
-                observations = np.array(observations)
-                observations[done] = np.stack(list(info["final_obs"][done]))
-                row[done, reward + 2 :] = self._state(observations, info, "final_true_state")[done]
+                row[done, reward + 2 :] = np.stack(list(info["final_obs"][done]))
                 episode_returns += self._returns[done].tolist()
                 self._returns[done] = 0.0
                 self._exploration.restart(done)
@@ -75,12 +69,3 @@ class Collector:
 
     def close(self) -> None:
         self._envs.close()
-
-    def _state(self, observations: Any, info: Mapping[str, Any], key: str) -> Floats:
-        if not self._settings.privileged_critic:
-            return np.array(observations, np.float64)
-        # Gymnasium's own vector envs keep an ended episode's info apart.
-        true_state = info.get(key, info.get("final_info", {}).get("true_state"))
-        if true_state is None:
-            raise InputError(f'train.privileged_critic: the env gives no info["{key}"]. Set it to false.')
-        return np.concatenate([observations, true_state], axis=1, dtype=np.float64)

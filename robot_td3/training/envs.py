@@ -62,7 +62,7 @@ class RobotVectorEnv(VectorEnv[Array, Array, Array]):
         """`options["reset_mask"]` resets only some of the robots."""
         super().reset(seed=seed)
         self._restart((options or {}).get("reset_mask", self._everyone))
-        return self._observation(), {"true_state": self._true_state(), "_true_state": self._everyone}
+        return self._observation(), {}
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         robots = self._robots
@@ -84,9 +84,7 @@ class RobotVectorEnv(VectorEnv[Array, Array, Array]):
             info |= {"is_success": success, "_is_success": ended, "violation": violation, "_violation": ended}
             if self._autoreset == AutoresetMode.SAME_STEP:
                 info |= {"final_obs": self._observation(), "_final_obs": ended}
-                info |= {"final_true_state": self._true_state(), "_final_true_state": ended}
                 self._restart(ended)
-        info |= {"true_state": self._true_state(), "_true_state": self._everyone}
         return self._observation(), reward, terminated, truncated, info
 
     def close_extras(self, **kwargs: Any) -> None:
@@ -100,12 +98,6 @@ class RobotVectorEnv(VectorEnv[Array, Array, Array]):
 
     def _observation(self) -> Array:
         return self._robots.pipeline.observation.astype(np.float32)
-
-    def _true_state(self) -> Array:
-        """Each joint's true speed in tens, and the episode's delay in ticks: what the sensors hide most."""
-        simulator = self._robots.simulator
-        delay = simulator.parameters["delay"] * self._setup.config.rate_hz
-        return np.concatenate([simulator.state[..., 1] / 10, delay], axis=1, dtype=np.float32)
 
 
 class RobotEnv(gymnasium.Env[Array, Array]):

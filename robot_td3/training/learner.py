@@ -100,8 +100,7 @@ class Learner:
         weights, biases = (
             [part.numpy() for part in parts] for parts in self.td3.actor.unpack(parameters.cpu())
         )
-        seen = slice(self._layout.observation_size)
-        return Actor(weights, biases, self.normalizer.mean[seen], self.normalizer.std[seen])
+        return Actor(weights, biases, self.normalizer.mean, self.normalizer.std)
 
     def to_tensors(self) -> dict[str, NDArray[Any]]:
         tensors = {name: tensor.cpu().numpy() for name, tensor in self.engine.state.tensors().items()}

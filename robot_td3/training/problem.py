@@ -28,11 +28,7 @@ class Problem(Protocol):
     """Must survive pickling, because worker processes make their own environments."""
 
     def make_envs(self, count: int) -> VectorEnv[Any, Any, Any]:
-        """Environments with flat observations, bounded Box actions and same-step autoreset.
-
-        For a privileged critic, `info["true_state"]` has a row for each, and `info["final_true_state"]`
-        has the rows from before the reset on steps that end an episode.
-        """
+        """Environments with flat observations, bounded Box actions and same-step autoreset."""
 
     def validate(self, actor: Actor, seed: int) -> Score:
         """Score `actor`, whose outputs lie within [-1, 1]."""

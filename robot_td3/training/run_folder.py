@@ -25,7 +25,6 @@ FIXED_SETTINGS = (
     "history",
     "n_step",
     "normalize_observations",
-    "privileged_critic",
     "random_steps",
     "updates_per_step",
     "validation_episodes",

@@ -84,9 +84,7 @@ class TD3:
     def __init__(self, settings: TrainSettings, layout: Layout, dtype: torch.dtype = torch.float32) -> None:
         self.settings = settings
         self.layout = layout
-        self.actor = Architecture(
-            [layout.observation_size, *settings.actor_layers, layout.action_size], dtype
-        )
+        self.actor = Architecture([layout.state_size, *settings.actor_layers, layout.action_size], dtype)
         self.critic = Architecture(
             [layout.state_size + layout.action_size, *settings.critic_layers, 1], dtype
         )
@@ -125,7 +123,7 @@ class TD3:
         estimates = lanes.map(teach, state.critics)
 
         state_action, target, _ = lessons[-1]
-        shares = lanes.shares(_columns(state_action, self.layout.state_size), next_states.chunk(delay)[-1])
+        shares = lanes.shares(state_action.narrow(1, 0, self.layout.state_size), next_states.chunk(delay)[-1])
         gradient = reduce(torch.add, lanes.map(lambda share: self.actor_gradient(state, *share), shares))
         if settings.actor_gradient_clip:
             norm = (gradient * gradient).sum().sqrt()
@@ -136,7 +134,7 @@ class TD3:
 
     def next_values(self, actor: Tensor, critics: Sequence[Tensor], states: Tensor, noise: Tensor) -> Tensor:
         """The lowest critic's value of the actor's smoothed action."""
-        output, _ = Network(self.actor, actor)(self._observations(states))
+        output, _ = Network(self.actor, actor)(states)
         noise = noise.clamp(-self.settings.target_noise_clip, self.settings.target_noise_clip)
         state_actions = torch.cat([states, (output.tanh() + noise).clamp(-1.0, 1.0)], 1)
         return reduce(torch.minimum, [Network(self.critic, critic)(state_actions)[0] for critic in critics])
@@ -153,11 +151,11 @@ class TD3:
         """These rows' part of the gradient of the batch's mean of -Q(s, actor(s)) plus the penalties."""
         settings, count = self.settings, self.settings.batch_size
         actor = Network(self.actor, state.actor.values)
-        output, inputs = actor(self._observations(states))
+        output, inputs = actor(states)
         actions = output.tanh()
         gradient = self.action_gradient([critic.values for critic in state.critics], states, actions)
         if settings.smoothness_penalty:
-            next_output, next_inputs = actor(self._observations(next_states))
+            next_output, next_inputs = actor(next_states)
             next_actions = next_output.tanh()
             pull = (next_actions - actions) * (2 * settings.smoothness_penalty / count)
             gradient = gradient - pull
@@ -192,16 +190,9 @@ class TD3:
             return targets
         return torch.cat(targets).view(len(targets), -1).index_select(0, batch.target_critics).unbind()
 
-    def _observations(self, states: Tensor) -> Tensor:
-        return _columns(states, self.layout.observation_size)
-
 
 def _join(parts: list[Tensor]) -> Tensor:
     return torch.cat(parts) if len(parts) > 1 else parts[0]
-
-
-def _columns(matrix: Tensor, count: int) -> Tensor:
-    return matrix if matrix.shape[1] == count else matrix.narrow(1, 0, count)
 
 
 def _tanh_backward(gradient: Tensor, output: Tensor) -> Tensor:

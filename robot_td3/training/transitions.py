@@ -12,12 +12,8 @@ Rows = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Layout:
-    """A row is: state, action, reward, discount, next state. Its target is reward + discount * Q(next).
+    """A row is: state, action, reward, discount, next state. Its target is reward + discount * Q(next)."""
 
-    A state is the observation, followed by whatever only the critics see.
-    """
-
-    observation_size: int
     state_size: int
     action_size: int
 

@@ -27,9 +27,9 @@ def flatten(model):
 class Reference:
     def __init__(self, settings, layout, state):
         self.settings, self.layout = settings, layout
-        seen, known, moved = layout.observation_size, layout.state_size, layout.action_size
+        seen, moved = layout.state_size, layout.action_size
         self.actor = network([seen, *settings.actor_layers, moved], state.actor.values)
-        widths = [known + moved, *settings.critic_layers, 1]
+        widths = [seen + moved, *settings.critic_layers, 1]
         self.critics = nn.ModuleList(network(widths, critic.values) for critic in state.critics)
         self.actor_target, self.critic_targets = copy.deepcopy(self.actor), copy.deepcopy(self.critics)
         self.actor_adam = torch.optim.Adam(self.actor.parameters())
@@ -51,11 +51,10 @@ class Reference:
     def update(self, rows, epsilon, subset):
         settings, layout = self.settings, self.layout
         s, a, r, gamma, s2 = rows.split([layout.state_size, layout.action_size, 1, 1, layout.state_size], 1)
-        o, o2 = s[:, : layout.observation_size], s2[:, : layout.observation_size]
 
         with torch.no_grad():
             c = settings.target_noise_clip
-            a2 = (self.actor_target(o2).tanh() + epsilon.clamp(-c, c)).clamp(-1, 1)
+            a2 = (self.actor_target(s2).tanh() + epsilon.clamp(-c, c)).clamp(-1, 1)
             y = r + gamma * q(self.critic_targets, s2, a2)[subset].min(0).values
         self.critic_adam.zero_grad()
         sum(nn.functional.mse_loss(estimate, y) for estimate in q(self.critics, s, a)).backward()
@@ -64,12 +63,12 @@ class Reference:
 
         if self.updates % settings.policy_delay:
             return
-        output = self.actor(o)
+        output = self.actor(s)
         values = q(self.critics, s, output.tanh())
         value = {"first": values[0], "min": values.min(0).values, "mean": values.mean(0)}
         loss = -value[settings.actor_objective].mean()
         loss += settings.saturation_penalty * output.square().sum(1).mean()
-        loss += settings.smoothness_penalty * (self.actor(o2).tanh() - output.tanh()).square().sum(1).mean()
+        loss += settings.smoothness_penalty * (self.actor(s2).tanh() - output.tanh()).square().sum(1).mean()
         self.actor_adam.zero_grad()
         loss.backward()
         if settings.actor_gradient_clip:

@@ -68,11 +68,6 @@ def test_batches_too_large_for_memory_are_refused_at_once(tmp_path):
         train(tmp_path, "train.batch_size=65536", "train.round_steps=100000", "train.updates_per_step=100")
 
 
-def test_a_privileged_critic_needs_the_true_state(tmp_path):
-    with pytest.raises(InputError, match="privileged_critic"):
-        train(tmp_path, "train.privileged_critic=true", env_id="Pendulum-v1")
-
-
 @pytest.mark.parametrize(
     ("overrides", "arguments", "message"),
     [

@@ -39,11 +39,10 @@ def test_a_terminal_state_has_no_future():
 
 
 def test_an_episode_s_last_row_leads_to_its_own_last_state():
-    _, experience = collect(EPISODE_STEPS + 1, "privileged_critic=true")
-    states, next_states = experience.rows[:, :3], experience.rows[:, -3:]
-    assert states[:, 2].tolist() == [0, 1, 2, 3, 4, 0]
-    assert next_states[:, 2].tolist() == [1, 2, 3, 4, 5, 1]
-    assert (next_states[:-1, 0] == states[1:, 0]).tolist() == [True] * 4 + [False]
+    rows = collect(EPISODE_STEPS + 1, "history=2")[1].rows
+    states, next_states = rows[:, :4], rows[:, -4:]
+    np.testing.assert_array_equal(next_states[:, :2], states[:, 2:])
+    assert (next_states[:-1] == states[1:]).all(axis=1).tolist() == [True] * 4 + [False]
 
 
 def test_history_stacks_observations_oldest_first():
@@ -82,7 +81,7 @@ def test_n_step_rows_are_the_discounted_sums(sizes, n_step, seed):
                 if ended[last, env]:
                     break
             expected.append([*rows[first, env, :2], total, discount, rows[last, env, 4]])
-    folder, cuts = NStepFolder(Layout(1, 1, 1), 2, n_step), np.cumsum(sizes)[:-1]
+    folder, cuts = NStepFolder(Layout(1, 1), 2, n_step), np.cumsum(sizes)[:-1]
     folded = np.concatenate(list(map(folder.fold, np.split(rows, cuts), np.split(ended, cuts))))
     np.testing.assert_allclose(folded, np.reshape(expected, (-1, 5)), rtol=1e-5)
 

@@ -11,7 +11,7 @@ from robot_td3.training.td3 import TD3, Batch
 from robot_td3.training.transitions import Layout
 from tests.training.reference import network
 
-SCALAR = Layout(1, 1, 1)
+SCALAR = Layout(1, 1)
 
 
 def linear_td3(**table):
@@ -100,7 +100,7 @@ def test_only_states_are_normalized():
 
 
 def test_the_numpy_actor_matches_torch():
-    learner = filled_learner(Layout(3, 3, 2), actor_layers=(16, 8), normalize_observations=True)
+    learner = filled_learner(Layout(3, 2), actor_layers=(16, 8), normalize_observations=True)
     observations = np.random.default_rng(1).normal(3.0, 4.0, (50, 3))
     normalized = torch.from_numpy((observations - learner.normalizer.mean) / learner.normalizer.std)
     expected = network([3, 16, 8, 2], learner.engine.state.actor.values)(normalized).tanh()

@@ -31,7 +31,7 @@ def train(out, *overrides, **arguments):
         (),
         ("preset=ddpg",),
         ("exploration=ou", "n_step=2", "normalize_observations=true", "history=2"),
-        ("exploration=parameter", "privileged_critic=true", "exploration_noise_decay=0.5"),
+        ("exploration=parameter", "exploration_noise_decay=0.5"),
         ("critics=4", "updates_per_step=2", "steps=768", "actor_objective=mean"),
     ],
 )

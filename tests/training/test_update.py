@@ -19,7 +19,7 @@ from robot_td3.training.transitions import Layout
 from robot_td3.training.wide_engine import WideEngine
 from tests.training.reference import Reference, flatten
 
-LAYOUT = Layout(observation_size=4, state_size=4, action_size=2)
+LAYOUT = Layout(state_size=4, action_size=2)
 SMALL = {"preset": "paper", "actor_layers": (12, 8), "critic_layers": (16, 8), "batch_size": 24, "tau": 0.05}
 VARIANTS = {
     "paper": {},
@@ -99,8 +99,8 @@ def test_a_thousand_updates_follow_the_reference(engine):
 
 
 @every_engine
-def test_a_privileged_critic_follows_the_reference(engine):
-    assert worst_error(VARIANTS["penalties"], engine, Layout(3, 6, 1)) < 1e-3
+def test_a_single_action_follows_the_reference(engine):
+    assert worst_error(VARIANTS["penalties"], engine, Layout(3, 1)) < 1e-3
 
 
 def test_bfloat16_stays_near_the_reference():
@@ -138,7 +138,7 @@ layers = st.lists(st.integers(4, 12), max_size=3)
     st.integers(1, 3),
 )
 def test_any_mixture_of_settings_follows_the_reference(table, engine, actions):
-    assert worst_error(table, engine, Layout(2, 3, actions), rounds=1) < 1e-2
+    assert worst_error(table, engine, Layout(3, actions), rounds=1) < 1e-2
 
 
 @pytest.mark.parametrize(

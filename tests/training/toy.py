@@ -60,7 +60,7 @@ class Aim(gymnasium.Env):
 
     def _draw(self):
         self._goal = self.np_random.uniform(0.1, 0.9, 2).astype(np.float32)
-        return self._goal, {"true_state": np.float32([self._step])}
+        return self._goal, {}
 
 
 for name, kwargs in {"Aim": {}, "Fall": {"terminal_step": 3}, "Broken": {"bad_reward_step": 2}}.items():
