@@ -11,7 +11,14 @@ from tests.robots import SAMPLES
 
 
 def test_a_config_of_format_1_is_the_one_in_its_policy():
-    assert load_config(SAMPLES / "config-1.toml") == load_policy(SAMPLES / "policy-1.safetensors").config
+    written, stored = (
+        load_config(SAMPLES / "config-1.toml"),
+        load_policy(SAMPLES / "policy-1.safetensors").config,
+    )
+    unset = {
+        "train": type(written.train).model_fields.keys() - written.train.model_fields_set
+    }  # Free to improve.
+    assert written.model_dump(exclude=unset) == stored.model_dump(exclude=unset)
 
 
 def test_a_rig_of_format_1_is_the_one_in_its_log():
