@@ -89,7 +89,7 @@ class TrainSettings(Settings):
     """Environments stepped side by side."""
     processes: int = Field(0, ge=0, le=256)
     """Processes that share the environments, this one included. 0 chooses by the number of cores."""
-    random_steps: int = Field(800, ge=0)
+    random_steps: int = Field(640, ge=0)
     """Steps of uniformly random actions before the first update."""
     round_steps: int = Field(128, ge=1, le=100_000)
     """Steps collected with one copy of the actor, while the learner works on the steps before them."""
@@ -97,7 +97,7 @@ class TrainSettings(Settings):
     """Critic updates for each step. More need fewer steps, and more time for each."""
     buffer_steps: int = Field(1_000_000, ge=1, le=10**9)
     """How many of the latest steps the updates draw from."""
-    batch_size: int = Field(128, ge=1, le=65_536)
+    batch_size: int = Field(96, ge=1, le=65_536)
     """Steps in one update."""
 
     actor_layers: Layers = (48, 48)
@@ -108,11 +108,11 @@ class TrainSettings(Settings):
     """Of the hidden layers' products. "auto" is bfloat16 for wide networks on a CPU that has it."""
     actor_learning_rate: float = Field(4e-3, gt=0)
     """Adam's step size for the actor."""
-    critic_learning_rate: float = Field(1e-2, gt=0)
+    critic_learning_rate: float = Field(1.5e-2, gt=0)
     """Adam's step size for the critics."""
     discount: float = Field(0.97, ge=0, lt=1)
     """Gamma. Rewards count for about 1 / (1 - discount) steps."""
-    tau: float = Field(0.1, gt=0, le=1)
+    tau: float = Field(0.15, gt=0, le=1)
     """How far the target networks move towards the trained ones after each actor update."""
     average_updates: int = Field(300, ge=0)
     """The policy is the actor's weights averaged over about this many updates, which steadies it."""

@@ -50,7 +50,7 @@ def test_the_counts_follow_the_settings(tmp_path):
 
 @pytest.mark.parametrize(
     "overrides",
-    [(), ("processes=2",), ("critic_layers=[512,512]", "steps=192")],
+    [(), ("processes=2",), ("critic_layers=[512,512]", "steps=256", "processes=2")],
     ids=["narrow", "workers", "wide"],
 )
 def test_a_seed_repeats_exactly(tmp_path, overrides):
