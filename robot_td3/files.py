@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pydantic_core
+
 from robot_td3.errors import InputError
 
 MIB = 2**20
@@ -29,3 +31,8 @@ def write_atomically(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def to_json(data: object) -> bytes:
+    """Strict JSON: a path is text, a NumPy number is a number, and NaN is null."""
+    return pydantic_core.to_json(data, inf_nan_mode="null", fallback=lambda number: number.item())

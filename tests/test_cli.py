@@ -1,10 +1,13 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from robot_td3.cli.main import main
+from robot_td3.files import to_json
 from tests.robots import COMMAND, SAMPLES, TRAINED, constant_policy, saved
 
 LOG = SAMPLES / "log-1.mcap"
@@ -59,6 +62,12 @@ def test_json_is_all_that_is_on_standard_output():
     result = json.loads(output)
     assert (result["episodes"], result["success_rate"], result["violations"]) == (2, 1, 0)
     assert result["mean_return"] > 100 < result["clip_only"]["mean_return"]
+
+
+def test_json_keeps_the_types_of_its_values(run):
+    replayed = json.loads(run("replay", LOG, "--json")[1])
+    assert (replayed["complete"], type(replayed["mismatches"])) == (True, int)
+    assert to_json([np.bool_(True), np.int64(3), np.nan, Path("a")]) == b'[true,3,null,"a"]'
 
 
 def test_eval_prints_a_table_and_its_log_replays(run):

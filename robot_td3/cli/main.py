@@ -1,7 +1,6 @@
 """The `robot-td3` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -62,7 +61,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"{arguments.command} needs {package}. Install the extra: pip install 'robot-td3[{extra}]'.", 2
         )
     if outcome.data:
-        print(json.dumps(outcome.data, default=str) if arguments.json else outcome.text, flush=True)
+        from robot_td3.files import to_json
+
+        print(to_json(outcome.data).decode() if arguments.json else outcome.text, flush=True)
     return _fail(outcome.error, 1) if outcome.error else 0
 
 

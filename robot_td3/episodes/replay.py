@@ -93,12 +93,13 @@ def _recompute(log: Log, policy: Policy, names: list[str], ours: list[int], thei
         values_there = (repr(float(table[index, column])) for table in (expected, recomputed))
         first = Mismatch(int(log["tick"][index]), names[column], *values_there)
     stop_ticks = int((checked & (log["mode"] >= Mode.PARKING)).sum())
+    logged_ticks = None if log.summary is None else log.summary.get("logged_ticks")
     return Replay(
         ticks=int(checked.sum()) - stop_ticks,
         stop_ticks=stop_ticks,
         mismatches=int(differs.any(axis=1).sum()),
         first_mismatch=first,
-        complete=log.summary is not None and log.summary.get("logged_ticks") == len(whole) == checked.sum(),
+        complete=logged_ticks == len(whole) == int(checked.sum()),
         unchecked_ticks=int((~checked).sum()),
         events=log.events,
     )

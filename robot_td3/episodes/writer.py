@@ -15,7 +15,7 @@ from robot_td3.arrays import Floats
 from robot_td3.episodes import mcap_writer
 from robot_td3.episodes.format import HEAD, field_names
 from robot_td3.errors import InputError
-from robot_td3.files import MIB
+from robot_td3.files import MIB, to_json
 from robot_td3.policy import Policy
 from robot_td3.rig import Rig
 
@@ -101,7 +101,7 @@ class LogWriter:
         """Mark the log complete, and close it. Returns a message if any data was lost."""
         self._mark_gap()
         ending = {**summary, "logged_ticks": self.ticks}
-        self._add(mcap_writer.END, json.dumps(ending, default=str).encode())
+        self._add(mcap_writer.END, to_json(ending))
         self.close()
         cause = f"the disk was too slow, and {self.dropped_ticks} ticks were dropped" * bool(
             self.dropped_ticks

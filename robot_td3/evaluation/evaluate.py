@@ -18,7 +18,7 @@ from robot_td3.evaluation.simulated import BATCH, run_episodes
 from robot_td3.policy import Policy, Setup
 from robot_td3.rig import Rig
 
-_LEAST_FOR_A_PROCESS = 2 * BATCH
+_LEAST_FOR_A_PROCESS = BATCH
 """Fewer episodes take less time than starting one."""
 
 
