@@ -16,7 +16,7 @@ from robot_td3.files import MIB, read_limited
 
 FORMAT = 1
 MAX_POLICY_BYTES = 256 * MIB
-# One metadata key, because safetensors writes several in random order and equal policies should be equal bytes.
+# One metadata key: safetensors writes several in random order, and equal policies should be equal bytes.
 _KEY = "robot_td3"
 
 

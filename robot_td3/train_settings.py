@@ -105,7 +105,7 @@ class TrainSettings(Settings):
     critic_layers: Layers = (64, 64)
     """Widths of each critic's hidden layers."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the hidden layers' products. "auto" is bfloat16 for wide networks on a CPU that has it."""
+    """Of the hidden layers' products. "auto" is bfloat16 from about 512 wide, on a CPU that has it."""
     actor_learning_rate: float = Field(4e-3, gt=0)
     """Adam's step size for the actor."""
     critic_learning_rate: float = Field(1.5e-2, gt=0)

@@ -19,7 +19,7 @@ _COMMANDS = {
     "replay": replay,
 }
 _EXTRAS = dict.fromkeys(("gymnasium", "pybullet", "scipy"), "sim") | dict.fromkeys(
-    ("cloudpickle", "filelock", "onnx", "onnxruntime", "tensorboardX", "threadpoolctl", "torch", "tqdm"),
+    ("cloudpickle", "filelock", "llvmlite", "numba", "tensorboardX", "threadpoolctl", "torch", "tqdm"),
     "train",
 )
 _INTERRUPTED = 130

@@ -11,15 +11,16 @@ from robot_td3.errors import InputError
 from robot_td3.train_settings import TrainSettings
 from robot_td3.training.kernels import has_fast_bfloat16
 from robot_td3.training.networks import Architecture
-from robot_td3.training.onnx_engine import NarrowEngine
+from robot_td3.training.tape_engine import TapeEngine
 from robot_td3.training.td3 import TD3, Batch, State
-from robot_td3.training.wide_engine import WideEngine
 from robot_td3.training.workers import count_cores
 
-# Multiplications in one batch's pass through a critic's hidden layers, from which a second thread and
-# bfloat16 pay for their overhead. Two layers of 256 at a batch of 128 reach it.
-WIDE_PRODUCTS = 2**23
-MAX_THREADS = 8
+# Multiplications in one batch's pass through a critic's hidden layers. From the first, several threads pay
+# for starting the environments' workers: two layers of 128 at a batch of 256 reach it. From the second,
+# bfloat16 pays for calling torch at each operation: two layers of 512.
+WIDE_PRODUCTS = 2**22
+BFLOAT16_PRODUCTS = 2**26
+MAX_THREADS = 4
 MIN_ENVS_PER_PROCESS = 4
 
 
@@ -107,12 +108,13 @@ class Plan:
     def choose(cls, settings: TrainSettings, device: str) -> "Plan":
         place, cores = _device(device), count_cores()
         products = settings.batch_size * sum(Architecture(settings.critic_layers).sizes[::2])
-        wide = place.type == "cpu" and products >= WIDE_PRODUCTS
-        automatic = settings.precision == "auto" and wide and has_fast_bfloat16()
-        dtype = torch.bfloat16 if automatic or settings.precision == "bfloat16" else torch.float32
-        threads = min(cores, MAX_THREADS) if wide else 1
-        # The narrow engine keeps a core beside the environments. The others take turns, or are on the GPU.
-        free_cores = cores - (place.type == "cpu" and dtype == torch.float32 and threads == 1)
+        cpu = place.type == "cpu"
+        automatic = settings.precision == "auto" and cpu and products >= BFLOAT16_PRODUCTS
+        halved = settings.precision == "bfloat16" or (automatic and has_fast_bfloat16())
+        dtype = torch.bfloat16 if halved else torch.float32
+        threads = min(cores, MAX_THREADS) if cpu and products >= WIDE_PRODUCTS else 1
+        # A tape plays beside the environments if it leaves them a core. Otherwise they take turns.
+        free_cores = (cores - threads if cpu and not halved else 0) or cores
         processes = settings.processes or min(free_cores, settings.envs // MIN_ENVS_PER_PROCESS)
         return cls(place, dtype, threads, max(1, min(processes, settings.envs)))
 
@@ -122,7 +124,7 @@ class Plan:
             return CudaEngine(td3, state)
         if self.dtype == torch.bfloat16:
             return EagerEngine(td3, state)
-        return WideEngine(td3, state, self.threads) if self.threads > 1 else NarrowEngine(td3, state)
+        return TapeEngine(td3, state, self.threads, overlap=self.threads < count_cores())
 
 
 def _device(name: str) -> torch.device:

@@ -55,10 +55,7 @@ class Network:
     def parameter_gradient(self, inputs: list[Tensor], output_gradient: Tensor) -> Tensor:
         pieces = []
         for x, gradient in zip(inputs, self._backward(inputs, output_gradient), strict=True):
-            if gradient.shape[1] == 1:  # As a vector times a matrix, this is several times as fast.
-                pieces += [gradient.view(-1).matmul(x), gradient.sum(0)]
-            else:
-                pieces += [torch.mm(x.t(), gradient).view(-1), gradient.sum(0)]
+            pieces += [torch.mm(x.t(), gradient).view(-1), gradient.sum(0)]
         return torch.cat(pieces).float()
 
     def input_gradient(self, inputs: list[Tensor], output_gradient: Tensor) -> Tensor:

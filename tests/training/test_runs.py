@@ -131,11 +131,7 @@ def test_a_pool_keeps_the_order_and_reports_a_worker_s_failure():
         pool.close()
 
 
-def test_a_script_needs_no_main_guard_and_leaves_nothing_in_the_home_folder(tmp_path, monkeypatch):
-    """ONNX Runtime's telemetry, if it is on, keeps its queue there."""
-    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
-    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-    home.mkdir()
+def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     overrides = ["train.steps=512", "train.random_steps=256", "train.processes=2"]
     script.write_text(
@@ -143,4 +139,3 @@ def test_a_script_needs_no_main_guard_and_leaves_nothing_in_the_home_folder(tmp_
         f"print(train_gym('Pendulum-v1', {str(tmp_path / 'out')!r}, overrides={overrides}).env_steps)\n"
     )
     assert subprocess.run([sys.executable, script], capture_output=True, text=True).stdout == "512\n"
-    assert not list(home.iterdir())

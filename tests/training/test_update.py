@@ -14,9 +14,8 @@ from robot_td3.train_settings import TrainSettings
 from robot_td3.training import engines
 from robot_td3.training.engines import CudaEngine, EagerEngine, Plan
 from robot_td3.training.learner import Learner
-from robot_td3.training.onnx_engine import NarrowEngine
+from robot_td3.training.tape_engine import TapeEngine
 from robot_td3.training.transitions import Layout
-from robot_td3.training.wide_engine import WideEngine
 from tests.training.reference import Reference, flatten
 
 LAYOUT = Layout(state_size=4, action_size=2)
@@ -37,17 +36,19 @@ VARIANTS = {
     "penalties": {"saturation_penalty": 0.1, "smoothness_penalty": 0.5},
     "decay": {"learning_rate_decay": 0.9, "target_noise_decay": 1.0, "decay_steps": 4},
     "linear": {"actor_layers": (), "critic_layers": ()},
+    "several blocks": {"actor_layers": (130, 64), "critic_layers": (128, 70), "batch_size": 66},
     "deep": {"actor_layers": (5, 9, 7), "critic_layers": (7, 9, 11, 6), "batch_size": 7},
 }
 ENGINES = {
-    "narrow": NarrowEngine,
-    "wide": lambda td3, state: WideEngine(td3, state, 2),
+    "one lane": lambda td3, state: TapeEngine(td3, state, 1, overlap=True),
+    "two lanes": lambda td3, state: TapeEngine(td3, state, 2, overlap=False),
+    "three lanes": lambda td3, state: TapeEngine(td3, state, 3, overlap=False),
     "eager": EagerEngine,
     "cuda": lambda td3, state: CudaEngine(td3, state.copy(torch.device("cuda"))),
 }
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 every_engine = pytest.mark.parametrize(
-    "engine", ["narrow", "wide", "eager", pytest.param("cuda", marks=needs_gpu)]
+    "engine", ["one lane", "two lanes", "eager", pytest.param("cuda", marks=needs_gpu)]
 )
 
 
@@ -111,7 +112,7 @@ def test_bfloat16_stays_near_the_reference():
     "mistake", [{"tau": 0.06}, {"target_noise_clip": 0.0}, {"actor_objective": "min"}, {"policy_delay": 1}]
 )
 def test_the_comparison_notices_a_wrong_update(mistake):
-    assert worst_error({}, "narrow", reference_table=mistake) > 3e-3
+    assert worst_error({}, "one lane", reference_table=mistake) > 3e-3
 
 
 layers = st.lists(st.integers(4, 12), max_size=3)
@@ -134,7 +135,7 @@ layers = st.lists(st.integers(4, 12), max_size=3)
             "normalize_observations": st.booleans(),
         }
     ),
-    st.sampled_from(["narrow", "wide", "eager"]),
+    st.sampled_from(["one lane", "two lanes", "three lanes", "eager"]),
     st.integers(1, 3),
 )
 def test_any_mixture_of_settings_follows_the_reference(table, engine, actions):
@@ -148,7 +149,9 @@ def test_any_mixture_of_settings_follows_the_reference(table, engine, actions):
         (64, 8, False, (torch.float32, 1, 4)),
         (256, 1, False, (torch.float32, 1, 1)),
         (256, 2, False, (torch.float32, 2, 2)),
-        (256, 2, True, (torch.bfloat16, 2, 2)),
+        (256, 2, True, (torch.float32, 2, 2)),
+        (256, 6, True, (torch.float32, 4, 2)),
+        (512, 2, True, (torch.bfloat16, 2, 2)),
     ],
 )
 def test_the_plan_fits_the_machine(monkeypatch, width, cores, has_bfloat16, expected):
