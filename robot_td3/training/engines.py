@@ -15,11 +15,11 @@ from robot_td3.training.tape_engine import TapeEngine
 from robot_td3.training.td3 import TD3, Batch, State
 from robot_td3.training.workers import count_cores
 
-# Multiplications in one batch's pass through a critic's hidden layers. From the first, several threads pay
-# for starting the environments' workers: two layers of 128 at a batch of 256 reach it. From the second,
-# bfloat16 pays for calling torch at each operation: two layers of 512.
-WIDE_PRODUCTS = 2**22
+# Products are the multiplications in one batch's pass through a critic's hidden layers.
+LANES_PRODUCTS_PER_STEP = 2**19
+"""From here the update outweighs an env's step, and gets several cores: 64 x 64 at a batch of 128."""
 BFLOAT16_PRODUCTS = 2**26
+"""From here bfloat16 pays for calling torch at each operation: 512 x 512 at a batch of 256."""
 MAX_THREADS = 4
 MIN_ENVS_PER_PROCESS = 4
 
@@ -112,7 +112,8 @@ class Plan:
         automatic = settings.precision == "auto" and cpu and products >= BFLOAT16_PRODUCTS
         halved = settings.precision == "bfloat16" or (automatic and has_fast_bfloat16())
         dtype = torch.bfloat16 if halved else torch.float32
-        threads = min(cores, MAX_THREADS) if cpu and products >= WIDE_PRODUCTS else 1
+        heavy = cpu and products * settings.updates_per_step >= LANES_PRODUCTS_PER_STEP
+        threads = min(cores, MAX_THREADS) if heavy else 1
         # A tape plays beside the environments if it leaves them a core. Otherwise they take turns.
         free_cores = (cores - threads if cpu and not halved else 0) or cores
         processes = settings.processes or min(free_cores, settings.envs // MIN_ENVS_PER_PROCESS)
