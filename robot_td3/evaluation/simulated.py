@@ -62,6 +62,8 @@ def _run_task(
         if record:
             rows.append(tick_rows(robots.reading, pipeline.observation, proposed, decision))
         outcome = robots.advance(decision)
+        if clip_only:  # It has crashed. Driven on, it could reach speeds that the physics cannot follow.
+            robots.simulator.actuators.powered[outcome.margin < 0] = False
         decided = (decision.command, decision.mode, decision.faults)
         steps.append((proposed, *decided, outcome.reward, outcome.on_target, outcome.margin))
     if record:

@@ -45,6 +45,7 @@ def test_hostile_policies_cross_the_limit_with_clipping_alone_and_never_under_th
     supervised, clipped = (evaluate_hostile(setup, episodes=16, clip_only=on) for on in (False, True))
     assert [result.violations for result in supervised.values()] == [0] * 5
     assert min(result.violations for result in clipped.values()) > 0
+    assert clipped["full_scale"].least_margin > -20, "a robot that has crashed is driven on"
 
 
 def test_the_adversary_learns_to_break_a_supervisor_whose_settings_are_wrong():
