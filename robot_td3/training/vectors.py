@@ -6,13 +6,13 @@ LLVM fits these vectors to whatever registers the CPU has. Addresses and steps a
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-COLUMNS = 128 if "+avx512f" in binding.get_host_cpu_features().flatten() else 64
-"""Eight registers of sums keep two multipliers busy."""
+COLUMNS = 64
+"""Eight AVX2 registers of sums keep two multipliers busy. With AVX-512, twice as many gain nothing."""
 DEPTH = 4096 // COLUMNS
 """So that a block of DEPTH rows and COLUMNS columns fills half of the first cache."""
 TILE = 8
