@@ -25,7 +25,18 @@ VELOCITY_WINDOW_S = 0.01
 """Above 100 Hz, velocities are smoothed over this time, or one encoder count would read as a large speed."""
 # Channel names become field names in logs and travel in the device's handshake.
 _CHANNEL_NAME = re.compile(r"[a-z](_?[a-z0-9]){0,31}")
-_CHOICES = {"model", "kind", "term", "action", "emergency", "homing", "preset", "exploration", "precision"}
+_CHOICES = {
+    "model",
+    "kind",
+    "term",
+    "action",
+    "emergency",
+    "homing",
+    "preset",
+    "exploration",
+    "precision",
+    "engine",
+}
 _DRIVES: dict[str, Literal["effort", "velocity", "position"]] = {
     "torque": "effort",
     "dc": "effort",

@@ -105,6 +105,7 @@ Sensor = Annotated[Encoder | Gauge, Field(discriminator="kind")]
 
 
 class SimSettings(_Table):
+    engine: Literal["pybullet", "mujoco"] = "pybullet"
     physics_step_s: Annotated[float, Field(ge=1e-5, le=0.02)] = 0.002
     """Longest physics step. It is shortened to fit a whole number of times into a tick."""
     mass_scale: PositiveRange = (0.8, 1.2)

@@ -10,7 +10,7 @@ from robot_td3.sim.randomization import Parameters, Stream
 from robot_td3.sim.sensors import Sensors
 from robot_td3.sim.settings import Joint, SimSettings
 from robot_td3.sim.urdf import Floats, parse_urdf
-from robot_td3.sim.world import World
+from robot_td3.sim.world import make_world
 
 _ABSURD_SPEED = 1e5
 
@@ -30,7 +30,7 @@ class Simulator:
         self.joints = list(joints)
         self.steps_per_tick = math.ceil(period_s / settings.physics_step_s - 1e-9)
         self.step_s = period_s / self.steps_per_tick
-        self._world = World(links, count, self.step_s)
+        self._world = make_world(settings.engine, links, count, self.step_s)
         self.actuators = Actuators(list(settings.motors.values()), joints, count)
         self.sensors = Sensors(list(settings.sensors.values()), moving, settings.lost_readings, count)
         self.parameters = Parameters(

@@ -33,6 +33,15 @@ class Link:
     def moves(self) -> bool:
         return self.kind != "fixed"
 
+    def principal_axes(self) -> tuple[list[float], list[float]]:
+        """The principal moments, and the quaternion (x, y, z, w) of their axes."""
+        if not (self.inertia - np.diag(self.inertia.diagonal())).any():
+            return self.inertia.diagonal().tolist(), [0.0, 0.0, 0.0, 1.0]
+        from scipy.spatial.transform import Rotation  # A quarter of a second, which most robots never need.
+
+        moments, axes = np.linalg.eigh(self.inertia)
+        return moments.tolist(), Rotation.from_matrix(axes * np.linalg.det(axes)).as_quat().tolist()
+
 
 def parse_urdf(text: str) -> list[Link]:
     """Return every link but the base, depth first. Raises ValueError for what would falsify the physics."""
@@ -85,7 +94,7 @@ def _link(joint: ElementTree.Element, link: ElementTree.Element, parent: int) ->
     axis = _numbers(joint, "axis", "xyz", "1 0 0")
     if kind != "fixed" and not axis.any():
         raise ValueError(f"the axis of the URDF's joint {joint_name!r} has no length")
-    turn = _rotation(*_numbers(link, "inertial/origin", "rpy", "0 0 0"))
+    turn = rotation(*_numbers(link, "inertial/origin", "rpy", "0 0 0"))
     return Link(
         name=name,
         joint=joint_name,
@@ -116,7 +125,7 @@ def _numbers(owner: ElementTree.Element, path: str, attribute: str, default: str
     return values
 
 
-def _rotation(roll: float, pitch: float, yaw: float) -> Floats:
+def rotation(roll: float, pitch: float, yaw: float) -> Floats:
     cr, sr, cp, sp, cy, sy = (f(angle) for angle in (roll, pitch, yaw) for f in (math.cos, math.sin))
     return np.array(
         [

@@ -1,133 +1,33 @@
-"""Copies of one mechanism in PyBullet, with each default that falsifies the physics turned off."""
+"""What a physics engine must do. Motors, sensors, delay and viscous friction are the same in every one."""
 
-import os
-import weakref
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Protocol
 
 from robot_td3.sim.urdf import Floats, Link
 
-# PyBullet prints its build time from C while it is imported.
-_stderr = os.dup(2)
-try:
-    with open(os.devnull, "w") as _null:  # noqa: PTH123
-        os.dup2(_null.fileno(), 2)
-        import pybullet
-finally:
-    os.dup2(_stderr, 2)
-    os.close(_stderr)
-
 GRAVITY = 9.81
-# Several robots share one PyBullet body, to save Python calls. Past this many joints the solver costs more.
-_JOINTS_PER_BODY = 8
-_JOINT_TYPES = {
-    "fixed": pybullet.JOINT_FIXED,
-    "revolute": pybullet.JOINT_REVOLUTE,  # Built without limits: nothing but control may stop a joint.
-    "continuous": pybullet.JOINT_REVOLUTE,
-    "prismatic": pybullet.JOINT_PRISMATIC,
-}
 
 
-class World:
-    """`count` robots on fixed bases. They never touch, and no robot's motion depends on another's."""
-
-    def __init__(self, links: Sequence[Link], count: int, step_s: float) -> None:
-        self._links = links
-        self._moving = [index for index, link in enumerate(links) if link.moves]
-        self._client = client = pybullet.connect(pybullet.DIRECT)
-        self.close = weakref.finalize(self, pybullet.disconnect, client)
-        pybullet.setGravity(0, 0, -GRAVITY, client)
-        # With no early exit from the solver, a robot's result is the same in any batch.
-        pybullet.setPhysicsEngineParameter(
-            fixedTimeStep=step_s, numSolverIterations=12, solverResidualThreshold=0, physicsClientId=client
-        )
-        most = max(1, _JOINTS_PER_BODY // len(links))
-        self._copies = max(copies for copies in range(1, most + 1) if count % copies == 0)
-        self._moments, self._frames = zip(*(_principal_axes(link.inertia) for link in links), strict=True)
-        self._bodies = [self._build(index) for index in range(count // self._copies)]
-        self._joints = [copy * len(links) + index for copy in range(self._copies) for index in self._moving]
-        self._shape = (count, len(self._moving), 2)
-
-    def _build(self, number: int) -> int:
-        links, client = list(self._links) * self._copies, self._client
-        size = len(self._links)
-        body: int = pybullet.createMultiBody(
-            baseMass=0,
-            basePosition=[10.0 * number, 0, 0],  # Apart, or the broad phase pairs every two of them.
-            linkMasses=[link.mass_kg for link in links],
-            linkCollisionShapeIndices=[-1] * len(links),
-            linkVisualShapeIndices=[-1] * len(links),
-            linkPositions=[link.xyz.tolist() for link in links],
-            linkOrientations=[pybullet.getQuaternionFromEuler(link.rpy.tolist()) for link in links],
-            linkInertialFramePositions=[link.centre_m.tolist() for link in links],
-            linkInertialFrameOrientations=list(self._frames) * self._copies,
-            linkParentIndices=[
-                0 if link.parent < 0 else index // size * size + link.parent + 1
-                for index, link in enumerate(links)
-            ],
-            linkJointTypes=[_JOINT_TYPES[link.kind] for link in links],
-            linkJointAxis=[link.axis.tolist() for link in links],
-            physicsClientId=client,
-        )
-        pybullet.changeDynamics(
-            body, -1, linearDamping=0, angularDamping=0, maxJointVelocity=1e9, physicsClientId=client
-        )
-        for index in range(-1, len(links)):
-            pybullet.setCollisionFilterGroupMask(body, index, 0, 0, client)
-        return body
+class World(Protocol):
+    """Robots on fixed bases. They never touch, and no robot's motion depends on another's."""
 
     def configure(self, row: int, mass_scale: Sequence[float], dry_friction: Sequence[float]) -> None:
         """Scale each link's mass and inertia, and set each moving joint's dry friction."""
-        body, first = self._locate(row)
-        for index, (link, scale) in enumerate(zip(self._links, mass_scale, strict=True)):
-            # In one call: given a mass alone, PyBullet recomputes the inertia from the collision shape.
-            pybullet.changeDynamics(
-                body,
-                first + index,
-                mass=link.mass_kg * scale,
-                localInertiaDiagonal=[moment * scale for moment in self._moments[index]],
-                physicsClientId=self._client,
-            )
-        # A motor that seeks zero speed with a bounded force is friction that sticks. It also replaces the
-        # brake that every joint starts with.
-        pybullet.setJointMotorControlArray(
-            body,
-            [first + index for index in self._moving],
-            pybullet.VELOCITY_CONTROL,
-            forces=dry_friction,
-            physicsClientId=self._client,
-        )
 
     def place(self, row: int, state: Floats) -> None:
         """Set a robot's (position, speed) for each moving joint."""
-        body, first = self._locate(row)
-        for index, (position, speed) in zip(self._moving, state.tolist(), strict=True):
-            pybullet.resetJointState(body, first + index, position, speed, self._client)
 
     def step(self, torques: Floats) -> Floats:
         """Apply (robot, joint) torques for one step. Returns (robot, joint, [position, speed])."""
-        client, joints = self._client, self._joints
-        apply, mode = pybullet.setJointMotorControlArray, pybullet.TORQUE_CONTROL
-        for body, forces in zip(self._bodies, torques.reshape(-1, len(joints)).tolist(), strict=True):
-            apply(body, joints, mode, forces=forces, physicsClientId=client)
-        pybullet.stepSimulation(client)
-        flat: list[float] = []
-        for body in self._bodies:
-            for state in pybullet.getJointStates(body, joints, client):
-                flat += state[:2]
-        return np.array(flat).reshape(self._shape)
 
-    def _locate(self, row: int) -> tuple[int, int]:
-        body, copy = divmod(row, self._copies)
-        return self._bodies[body], copy * len(self._links)
+    def close(self) -> None: ...
 
 
-def _principal_axes(inertia: Floats) -> tuple[list[float], list[float]]:
-    """The principal moments, and the quaternion (x, y, z, w) of their axes."""
-    if not (inertia - np.diag(inertia.diagonal())).any():
-        return inertia.diagonal().tolist(), [0.0, 0.0, 0.0, 1.0]
-    from scipy.spatial.transform import Rotation  # A quarter of a second, which most robots never need.
+def make_world(engine: str, links: Sequence[Link], count: int, step_s: float) -> World:
+    if engine == "mujoco":
+        from robot_td3.sim.mujoco_world import MujocoWorld
 
-    moments, axes = np.linalg.eigh(inertia)
-    return moments.tolist(), Rotation.from_matrix(axes * np.linalg.det(axes)).as_quat().tolist()
+        return MujocoWorld(links, count, step_s)
+    from robot_td3.sim.bullet_world import BulletWorld
+
+    return BulletWorld(links, count, step_s)

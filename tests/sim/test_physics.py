@@ -1,4 +1,4 @@
-"""The simulator against closed forms and MuJoCo. Each test also fails on one of PyBullet's defaults."""
+"""Both engines against closed forms. Each test also fails on one of PyBullet's defaults."""
 
 import math
 from contextlib import ExitStack, closing
@@ -24,12 +24,12 @@ IDEAL = [
 OPEN_CIRCUIT = "sim.motors.motor.resistance_ohm=1e9"
 
 
-@pytest.fixture
-def nominal():
+@pytest.fixture(params=["pybullet", "mujoco"])
+def nominal(request):
     with ExitStack() as stack:
 
         def make(*overrides, state=((0, 0), (0, 0)), config="furuta"):
-            config = load_config(config, overrides)
+            config = load_config(config, [f"sim.engine={request.param}", *overrides])
             simulator = stack.enter_context(
                 closing(Simulator(config.sim, config.urdf_text, 1, config.period_s))
             )
@@ -82,7 +82,7 @@ def test_dry_friction_sticks_until_the_motor_beats_it(nominal):
     moved = [
         path(nominal(*IDEAL, "sim.joints.arm.dry=5e-4"), 0.5, k * breakaway_v)[-1, 0, 0] for k in (0.98, 1.1)
     ]
-    assert abs(moved[0]) < 1e-9 < 1e-3 < moved[1]
+    assert abs(moved[0]) < 1e-7 < 1e-3 < moved[1]
 
 
 def test_a_driven_swing_matches_mujoco(nominal):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from robot_td3.sim.urdf import parse_urdf
-from robot_td3.sim.world import World
+from robot_td3.sim.world import make_world
 from tests.robots import SLIDER_URDF
 
 INERTIAL = """<inertial><origin xyz="0.1 0.02 -0.05" rpy="0.3 -0.2 0.9"/><mass value="0.4"/>
@@ -14,10 +14,11 @@ CHAIN = [("a", "continuous", "base"), ("b", "fixed", "a"), ("c", "prismatic", "b
 CROOKED = f'<robot name="x"><link name="base"/>{"".join(JOINT.format(*j, INERTIAL) for j in CHAIN)}</robot>'
 
 
-def test_a_branched_robot_with_turned_frames_falls_as_in_mujoco():
+@pytest.mark.parametrize("engine", ["pybullet", "mujoco"])
+def test_a_branched_robot_with_turned_frames_falls_as_with_mujoco_s_own_urdf_reader(engine):
     model = mujoco.MjModel.from_xml_string(CROOKED)
     model.opt.timestep = 0.0005
-    data, world = mujoco.MjData(model), World(parse_urdf(CROOKED), 2, 0.0005)
+    data, world = mujoco.MjData(model), make_world(engine, parse_urdf(CROOKED), 2, 0.0005)
     for row in range(2):
         world.configure(row, [1.0] * 4, [0.0] * 3)
     data.qfrc_applied[:] = torques = [0.1, -0.5, 0.02]
