@@ -33,6 +33,17 @@ def write_atomically(path: Path, data: bytes) -> None:
     partial.replace(path)
 
 
+def write_new(path: Path, data: bytes) -> None:
+    """Write a file that the user named, and never over one that is there."""
+    if os.path.lexists(path):
+        raise InputError(f"{path}: it exists already. Choose another --out, or remove it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror}. Choose another --out.") from error
+
+
 def to_json(data: object) -> bytes:
     """Strict JSON: a path is text, a NumPy number is a number, and NaN is null."""
     return pydantic_core.to_json(data, inf_nan_mode="null", fallback=lambda number: number.item())

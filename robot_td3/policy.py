@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_td3.actor import Actor
+from robot_td3.actor import Actor, Form
 from robot_td3.arrays import Floats
 from robot_td3.config import RobotConfig
 from robot_td3.errors import InputError
@@ -18,6 +18,7 @@ from robot_td3.observer import Observer, Reading
 from robot_td3.policy_file import PolicyFile
 from robot_td3.safety.layout import row
 from robot_td3.settings import validate
+from robot_td3.sim.settings import SimSettings
 
 _SAMPLE_TICKS = 24
 _FALLBACK = "fallback."
@@ -32,6 +33,8 @@ class Setup:
     """An LQR's gain, target and command, or the bytes of a second policy."""
     plugin: Path | None = None
     """Named by the user on each run, and never stored."""
+    physics: SimSettings | None = None
+    """What is simulated in place of the config's `sim`, without the supervisor knowing. Never stored."""
 
     @cached_property
     def _range(self) -> tuple[Floats, Floats]:
@@ -70,9 +73,8 @@ class Policy:
         tensors = self.actor.to_tensors() | {_FALLBACK + k: v for k, v in self.setup.fallback.items()}
         tensors |= {"sample.readings": readings, "sample.sent": sent}
         tensors["sample.commands"] = self._answer(readings, sent)
-        return PolicyFile(
-            {"kind": "robot", "config": self.config.model_dump(mode="json")}, tensors
-        ).to_bytes()
+        header = {"kind": "robot", "config": self.config.model_dump(mode="json")}
+        return PolicyFile(header | {"actor": self.actor.form.model_dump()}, tensors).to_bytes()
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.to_bytes())
@@ -84,9 +86,10 @@ class Policy:
             raise InputError(f"{source}: this policy is for a Gymnasium env, and can drive no robot.")
         tensors = file.tensors
         config = validate(RobotConfig, file.header.get("config"), source)
+        form = validate(Form, file.header.get("actor", {}), source)
         fallback = {k.removeprefix(_FALLBACK): v for k, v in tensors.items() if k.startswith(_FALLBACK)}
         try:
-            policy = cls(Setup(config, fallback, plugin), Actor.from_tensors(tensors))
+            policy = cls(Setup(config, fallback, plugin), Actor.from_tensors(tensors, form))
             commands = policy._answer(tensors["sample.readings"], tensors["sample.sent"])
             agrees = np.allclose(commands, tensors["sample.commands"], rtol=1e-6, atol=1e-6)
         except (IndexError, KeyError, ValueError) as error:

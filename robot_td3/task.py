@@ -29,6 +29,12 @@ class ObservationTerm(_Table):
     history: Annotated[int, Field(ge=1, le=64)] = 1
     """How many of the latest ticks are seen."""
 
+    def names(self) -> list[str]:
+        """What each of its values is, in order."""
+        parts = ["sin", "cos"] if self.term == "angle" else [self.term]
+        scale = f" / {self.unit:g}" * (self.unit != 1)
+        return [f"{part}({self.of}[t{-age or ''}]){scale}" for age in range(self.history) for part in parts]
+
 
 class RewardTerm(_Table):
     term: Literal["facing", "near", "slow", "clear", "gentle", "smooth"]

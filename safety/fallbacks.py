@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from robot_td3.safety.layout import Floats, Layout
+from robot_td3.safety.layout import Bools, Floats, Layout
 from robot_td3.safety.limits import within
 from robot_td3.safety.settings import SafetySettings
 
@@ -47,12 +47,13 @@ class Steer:
         self._damping = np.array([limit.damping or math.nan for limit in limits])
         # Only the way home is long. A servo that is to stay put gets its goal as fast as the slew allows.
         self._stride = self._speed * layout.period_s if goal == "home" else np.inf
+        self._turns_freely = _turns_freely(settings, layout)[self._moved]
         self._drives = [layout.driven_by("effort"), layout.driven_by("velocity")]
 
     def __call__(self, situation: Situation) -> Floats:
         goals = {"damping": situation.position, "hold": situation.anchor, "home": self._home}
         goal, position = goals[self._goal][:, self._moved], situation.position[:, self._moved]
-        speed = within(self._rate * (goal - position), self._speed)
+        speed = within(self._rate * _short_way(goal - position, self._turns_freely), self._speed)
         effort = self._damping * (speed - situation.velocity[:, self._moved])
         waypoint = situation.sent + within(goal - situation.sent, self._stride)
         return np.where(self._drives[0], effort, np.where(self._drives[1], speed, waypoint))
@@ -65,13 +66,19 @@ class Lqr:
         self, settings: SafetySettings, layout: Layout, gain: Floats, target: Floats, command: Floats
     ) -> None:
         self._gain, self._target, self._command = gain, target, command
-        self._turns_freely = [
-            sensor.unit == "rad" and settings.sensor(sensor.name).margin is None for sensor in layout.sensors
-        ]
+        self._turns_freely = _turns_freely(settings, layout)
 
     def __call__(self, situation: Situation) -> Floats:
-        error = situation.position - self._target
-        error = np.where(self._turns_freely, (error + math.pi) % math.tau - math.pi, error)
+        error = _short_way(situation.position - self._target, self._turns_freely)
         state = np.hstack([error, situation.velocity, situation.sent - self._command])
         commands: Floats = self._command - state @ self._gain.T
         return commands
+
+
+def _turns_freely(settings: SafetySettings, layout: Layout) -> Bools:
+    return np.array([s.unit == "rad" and settings.sensor(s.name).margin is None for s in layout.sensors])
+
+
+def _short_way(distance: Floats, turns_freely: Bools) -> Floats:
+    """A joint with no limit is as good a whole turn further on, and its motor may be too weak to go back."""
+    return np.where(turns_freely, (distance + math.pi) % math.tau - math.pi, distance)

@@ -43,6 +43,11 @@ def run(capsys, tmp_path, monkeypatch):
         (["eval", TRAINED, "--port", "p", "--faults"], "--faults does not go with --port"),
         (["eval", TRAINED, "--env", "Pendulum-v1"], "--env does not go with"),
         (["eval", TRAINED, "--log", LOG], "cannot create the log"),
+        (["eval", TRAINED, "--port", "p", "--engine", "mujoco"], "--engine does not go with --port"),
+        (["eval", TRAINED, "--sweep", "--compare"], "--compare does not go with --sweep"),
+        (["import", TRAINED, "furuta", "--out", "p"], "not a Stable-Baselines3 model"),
+        (["export", LOG, "--out", "p.onnx"], "not a robot-td3 policy"),
+        (["export", TRAINED, "--out", LOG], "it exists already"),
         (["replay", TRAINED], "not a robot-td3 log"),
     ],
 )

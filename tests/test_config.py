@@ -85,7 +85,7 @@ def test_a_name_is_any_text_and_never_chooses_a_logs_folder(copy):
 
 
 def test_an_unknown_robot_lists_the_bundled_ones():
-    with pytest.raises(InputError, match="bundled robots are: furuta"):
+    with pytest.raises(InputError, match="bundled robots are: cartpole, furuta, pendulum"):
         load_config("furuta2")
 
 

@@ -28,6 +28,19 @@ def add_set(parser: ArgumentParser, what: str) -> None:
     )
 
 
+def add_config(parser: ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a TOML file, or a bundled robot such as furuta")
+
+
+def add_engine(parser: ArgumentParser) -> None:
+    parser.add_argument("--engine", type=str.lower, choices=("pybullet", "mujoco"), help="of the physics")
+
+
+def with_engine(arguments: Namespace) -> list[str]:
+    """The overrides, with `--engine` as one of them."""
+    return [*arguments.overrides, *[f"sim.engine={arguments.engine}"] * bool(arguments.engine)]
+
+
 def add_plugin(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--plugin", type=Path, metavar="FILE.py", help="the file with your own fallback class"

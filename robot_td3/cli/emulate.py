@@ -8,11 +8,12 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from robot_td3.cli.arguments import Outcome, add_seed, add_set
+from robot_td3.cli.arguments import Outcome, add_config, add_engine, add_seed, add_set, with_engine
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("config", metavar="CONFIG", help="a TOML file, or a bundled robot such as furuta")
+    add_config(parser)
+    add_engine(parser)
     parser.add_argument("--link", type=Path, metavar="PATH", help="a fixed name for the port")
     parser.add_argument("--baud", type=int, default=115_200, help="paces the bytes (default: 115200)")
     parser.add_argument("--no-watchdog", action="store_true", help="imitate a device that has none")
@@ -30,7 +31,7 @@ def run(arguments: Namespace) -> Outcome:
     from robot_td3.rig import load_rig
 
     config, baud = (
-        load_config(arguments.config, arguments.overrides),
+        load_config(arguments.config, with_engine(arguments)),
         load_rig(None, [f"baud={arguments.baud}"]).baud,
     )
     options = DeviceOptions(arguments.seed, baud, not arguments.no_watchdog, arguments.reset_on_open)

@@ -6,30 +6,33 @@ from typing import Any
 
 from robot_td3.cli.arguments import (
     Outcome,
+    add_engine,
     add_plugin,
     add_port,
     add_seed,
     add_set,
     port_options,
     usable_cores,
+    with_engine,
 )
-from robot_td3.cli.tables import describe_evaluation, describe_fault, describe_hostile
+from robot_td3.cli.tables import describe_evaluation, describe_fault, describe_hostile, describe_sweep
 from robot_td3.errors import InputError
 
 # The options that each kind of evaluation takes. Any other is refused, never ignored.
 _TAKES = {
     "--port": {"port", "rig", "yes", "centred", "dry_run", "log", "overrides", "plugin"},
-    "--faults": {"faults", "overrides", "plugin"},
-    "--hostile": {"hostile", "compare", "overrides", "plugin"},
+    "--faults": {"faults", "engine", "overrides", "plugin"},
+    "--hostile": {"hostile", "compare", "engine", "overrides", "plugin"},
+    "--sweep": {"sweep", "engine", "overrides", "plugin"},
     "a Gymnasium env's policy": {"env"},
-    "a robot's policy in simulation": {"compare", "log", "overrides", "plugin"},
+    "a robot's policy in simulation": {"compare", "engine", "log", "overrides", "plugin"},
 }
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("policy", type=Path, metavar="POLICY")
     parser.add_argument(
-        "--episodes", type=int, metavar="N", help="default: 100; 10 on a port and for each fault"
+        "--episodes", type=int, metavar="N", help="default: 100; 32 in a sweep; 10 on a port, or a fault"
     )
     parser.add_argument(
         "--log", type=Path, metavar="FILE", help="log the episodes; on a port they always are"
@@ -39,6 +42,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--hostile", action="store_true", help="attack the policy's safety settings with others"
     )
+    parser.add_argument("--sweep", action="store_true", help="push each physical parameter past its range")
+    add_engine(parser)
     parser.add_argument("--env", metavar="ID", help="for a Gymnasium env's policy: the env to run")
     add_seed(parser)
     add_set(parser, "change a setting, such as sim.delay_s=0.03; on a port, a rig key")
@@ -50,15 +55,16 @@ def run(arguments: Namespace) -> Outcome:
     from robot_td3.policy_file import PolicyFile
 
     is_gym = PolicyFile.read(arguments.policy).header.get("kind") == "gym"
-    chosen = (arguments.port, arguments.faults, arguments.hostile, is_gym, True)
-    kinds = zip(chosen, _TAKES, (_on_port, _faults, _hostile, _gym, _simulated), strict=True)
+    chosen = (arguments.port, arguments.faults, arguments.hostile, arguments.sweep, is_gym, True)
+    kinds = zip(chosen, _TAKES, (_on_port, _faults, _hostile, _sweep, _gym, _simulated), strict=True)
     kind, evaluate = next((kind, evaluate) for on, kind, evaluate in kinds if on)
     for name in sorted(set.union(*_TAKES.values()) - _TAKES[kind]):
         if getattr(arguments, name):
             flag = "set" if name == "overrides" else name.replace("_", "-")
             raise InputError(f"--{flag} does not go with {kind}.")
     if arguments.episodes is None:
-        arguments.episodes = 10 if arguments.port or arguments.faults else 100
+        arguments.episodes = 10 if arguments.port or arguments.faults else 32 if arguments.sweep else 100
+    arguments.overrides = with_engine(arguments)
     return evaluate(arguments)
 
 
@@ -163,6 +169,16 @@ def _hostile(arguments: Namespace) -> Outcome:
         else None
     )
     return Outcome(data, describe_hostile(supervised, clipped), error)
+
+
+def _sweep(arguments: Namespace) -> Outcome:
+    from dataclasses import asdict
+
+    from robot_td3.evaluation.sweep import sweep
+
+    points = sweep(arguments.policy, episodes=arguments.episodes, **_common(arguments))
+    data = {"episodes": arguments.episodes * len(points), "sweep": [asdict(point) for point in points]}
+    return Outcome(data, describe_sweep(points))
 
 
 def _gym(arguments: Namespace) -> Outcome:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from robot_td3.cli import demo, deploy, emulate, evaluate, replay, train
+from robot_td3.cli import demo, deploy, emulate, evaluate, export, replay, sb3_import, train
 from robot_td3.cli.arguments import Outcome
 from robot_td3.errors import InputError, RunError
 
@@ -17,11 +17,14 @@ _COMMANDS = {
     "emulate": emulate,
     "deploy": deploy,
     "replay": replay,
+    "import": sb3_import,
+    "export": export,
 }
 _EXTRAS = dict.fromkeys(("gymnasium", "pybullet", "scipy"), "sim") | dict.fromkeys(
     ("cloudpickle", "filelock", "llvmlite", "numba", "tensorboardX", "threadpoolctl", "torch", "tqdm"),
     "train",
 )
+_EXTRAS |= {"mujoco": "mujoco", "onnx": "export"}
 _INTERRUPTED = 130
 
 
@@ -56,7 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) not in _EXTRAS:
             raise
-        extra = "train" if arguments.command in ("demo", "train") else _EXTRAS[package]
+        extra = _EXTRAS[package]
+        if extra == "sim" and arguments.command in ("demo", "train", "import"):
+            extra = "train"
         return _fail(
             f"{arguments.command} needs {package}. Install the extra: pip install 'robot-td3[{extra}]'.", 2
         )

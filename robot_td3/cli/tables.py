@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from robot_td3.evaluation.campaign import FaultResult
     from robot_td3.evaluation.results import Evaluation
+    from robot_td3.evaluation.sweep import SweepPoint
 
 
 def describe_evaluation(columns: Mapping[str, "Evaluation"], worst: str) -> str:
@@ -37,6 +38,24 @@ def describe_hostile(supervised: Mapping[str, "Evaluation"], clipped: Mapping[st
         alone = str(clipped[name].violations) if clipped else ""
         rows.append([name, str(result.episodes), str(result.violations), _margin(result), alone])
     return _align(rows)
+
+
+def describe_sweep(points: Sequence["SweepPoint"]) -> str:
+    headings = {
+        -4: "far below",
+        -2: "below",
+        -1: "lowest trained",
+        1: "highest trained",
+        2: "above",
+        4: "far above",
+    }
+    rows: dict[str, dict[int, str]] = {"value: success": headings}
+    for point in points:
+        success = "unstable" if point.success_rate is None else f"{point.success_rate:.0%}"
+        cell = f"{point.value:.3g}: {success}" + "!" * bool(point.violations)
+        rows.setdefault(point.parameter, {})[point.reach] = cell
+    table = _align([[name, *(cells.get(reach, "") for reach in headings)] for name, cells in rows.items()])
+    return table + "\n! marks a crossed hard limit." * any(point.violations for point in points)
 
 
 def describe_fault(result: "FaultResult | None") -> str:

@@ -32,7 +32,7 @@ class SimulatedRobots:
     def __init__(self, setup: Setup, count: int, *, training: bool = False) -> None:
         config = setup.config
         self.pipeline = Pipeline(setup, count)
-        self.simulator = Simulator(config.sim, config.urdf_text, count, config.period_s)
+        self.simulator = Simulator(setup.physics or config.sim, config.urdf_text, count, config.period_s)
         self.referee = Referee(config.task, config.safety, config.layout)
         self._period_s, self._training = config.period_s, training
         self.ticks = np.zeros(count, np.int64)

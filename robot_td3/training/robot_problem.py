@@ -1,6 +1,7 @@
 """Training a robot from its config."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -75,7 +76,9 @@ def train(
     setup = load_setup(config, overrides, plugin)
     from robot_td3.training.trainer import fit  # After the config is checked: torch takes a second to load.
 
-    task = hashlib.sha256(setup.config.model_dump_json(exclude={"train"}).encode()).hexdigest()
+    # Without the defaults, or a key that a later release adds would disown this release's checkpoints.
+    chosen = setup.config.model_dump(mode="json", exclude={"train"}, exclude_defaults=True)
+    task = hashlib.sha256(json.dumps(chosen).encode()).hexdigest()
     with closing(Pool(setup.config.train.processes)) as pool:
         return fit(
             RobotProblem(setup, pool),

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -25,12 +26,18 @@ def test_zero_sends_nothing():
     [
         ("damping", [4 * -0.5, 0, 1.0]),
         ("hold", [4 * (3 * -0.0625 - 0.5), 3 * -0.125, 0.75]),
-        ("home", [4 * (3 * 0.125 - 0.5), 0.5, 1.25 - 0.5 * TICK]),
+        ("home", [4 * (3 * 0.125 - 0.5), -0.5, 1.25 - 0.5 * TICK]),
     ],
 )
 def test_steering_brakes_a_force_sets_a_speed_and_moves_a_goal(goal, commands):
     settings = settings_for(GANTRY, sensors={"cart": {"home": 0.25}})
     assert Steer(settings, GANTRY, goal)(SITUATION).tolist() == [commands]
+
+
+def test_steering_goes_the_short_way_round_only_on_joints_that_turn_freely():
+    far = replace(SITUATION, position=channels(GANTRY, {"cart": -6.25, "wheel": 2 * math.tau + 0.125}))
+    commands = Steer(settings_for(GANTRY), GANTRY, "home")(far)
+    assert commands[0, :2].tolist() == pytest.approx([4 * (0.5 - 0.5), 3 * -0.125])
 
 
 def test_lqr_goes_the_short_way_round_only_on_joints_that_turn_freely():

@@ -1,0 +1,18 @@
+"""write a policy's actor as an ONNX model"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from robot_td3.cli.arguments import Outcome
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("policy", type=Path, metavar="POLICY")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+
+
+def run(arguments: Namespace) -> Outcome:
+    from robot_td3.export import export_onnx
+
+    model = export_onnx(arguments.policy, arguments.out)
+    return Outcome({"model": model}, f"Wrote {model}. It is the actor alone: it has no safety layer.")
