@@ -3,31 +3,14 @@
 python -m benchmarks.furuta
 """
 
-import json
 import statistics
-import subprocess
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from benchmarks.rigs import COMMAND, parser, show
+from benchmarks.rigs import call, parser, pick, show
 from robot_td3.config import load_config
 from robot_td3.hardware.device import DeviceOptions
 from robot_td3.hardware.emulator_process import EmulatorProcess
-
-
-def call(*words: object) -> dict[str, Any]:
-    """The command's JSON, with the whole process's time as `process_s`."""
-    start_s = time.perf_counter()
-    done = subprocess.run([*COMMAND, *map(str, words), "--json"], capture_output=True, text=True, check=False)
-    if not done.stdout:
-        raise SystemExit(done.stderr)
-    return {**json.loads(done.stdout), "process_s": round(time.perf_counter() - start_s, 2)}
-
-
-def pick(figures: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: figures[name] for name in names}
 
 
 def trainings(folder: Path) -> None:

@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import subprocess
 import sys
+import time
 from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -36,3 +38,16 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 def show(figures: Mapping[str, Any]) -> None:
     print(json.dumps(figures, indent=2), flush=True)
+
+
+def call(*words: object) -> dict[str, Any]:
+    """The command's JSON, with the whole process's time as `process_s`."""
+    start_s = time.perf_counter()
+    done = subprocess.run([*COMMAND, *map(str, words), "--json"], capture_output=True, text=True, check=False)
+    if not done.stdout:
+        raise SystemExit(done.stderr)
+    return {**json.loads(done.stdout), "process_s": round(time.perf_counter() - start_s, 2)}
+
+
+def pick(figures: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: figures[name] for name in names}

@@ -10,12 +10,13 @@ from pydantic import Field, model_validator
 
 from robot_td3.errors import InputError
 from robot_td3.files import MIB, read_limited
+from robot_td3.goals import Goals
 from robot_td3.registration import CONFIGS, bundled_robots
 from robot_td3.safety.layout import CommandChannel, Layout, SensorChannel
 from robot_td3.safety.settings import LqrFallback, SafetySettings
 from robot_td3.settings import Settings, read_toml, validate, with_overrides
 from robot_td3.sim.settings import Encoder, SimSettings
-from robot_td3.sim.urdf import parse_urdf
+from robot_td3.sim.urdf import Link, parse_urdf
 from robot_td3.task import TaskSettings
 from robot_td3.train_settings import TrainSettings
 
@@ -72,8 +73,18 @@ class RobotConfig(Settings):
         return max(1, round(self.task.success_s * self.rate_hz))
 
     @cached_property
+    def goals(self) -> Goals | None:
+        return Goals(self.task.goal, self.sim, self.safety, self.links()) if self.task.goal else None
+
+    def links(self) -> list[Link]:
+        return parse_urdf(self.urdf_text, self.sim.locked)
+
+    @cached_property
     def layout(self) -> Layout:
-        sliding = {link.joint: link.kind == "prismatic" for link in parse_urdf(self.urdf_text) if link.moves}
+        links = self.links()
+        for name in self.sim.links.keys() - (names := [link.name for link in links]):
+            raise ValueError(f"sim.links.{name}: beside its base, the URDF's links are {', '.join(names)}")
+        sliding = {link.joint: link.kind == "prismatic" for link in links if link.moves}
         named = [(f"sim.joints.{name}", name) for name in self.sim.joints]
         named += [(f"sim.motors.{name}.joint", motor.joint) for name, motor in self.sim.motors.items()]
         encoders = {name: sensor for name, sensor in self.sim.sensors.items() if isinstance(sensor, Encoder)}
@@ -110,6 +121,7 @@ class RobotConfig(Settings):
             raise ValueError(f"sim.delay_s is in seconds, and may be {MAX_DELAY_TICKS} ticks at most")
         self.layout.check(self.safety)
         self.task.check(self.layout)
+        _ = self.goals
         if isinstance(lqr := self.safety.fallback, LqrFallback):
             for name in (lqr.target.keys() | lqr.tolerance.keys()) - self.sim.sensors.keys():
                 raise ValueError(f"safety.fallback: {name!r} is not one of {', '.join(self.sim.sensors)}")
@@ -131,10 +143,13 @@ def load_config(config: str | Path, overrides: Iterable[str] = ()) -> RobotConfi
     table = with_overrides(read_toml(path, "config"), overrides)
     if not isinstance(table.get("urdf"), str):
         raise InputError(f'{path}: urdf: this key is required, such as urdf = "robot.urdf".')
-    urdf = path.parent / table["urdf"]
-    # Names and numbers are all that is read, so a comment in another encoding does no harm.
-    text = read_limited(urdf, "URDF", MAX_URDF_BYTES).decode("utf-8-sig", errors="replace").strip()
+    text = read_urdf(path.parent / table["urdf"])
     return validate(RobotConfig, {"name": path.stem[:48]} | _fold_choices(table) | {"urdf_text": text}, path)
+
+
+def read_urdf(path: Path) -> str:
+    """Names and numbers are all that is read, so a comment in another encoding does no harm."""
+    return read_limited(path, "URDF", MAX_URDF_BYTES).decode("utf-8-sig", errors="replace").strip()
 
 
 def _fold_choices(value: Any, key: str = "") -> Any:

@@ -18,7 +18,7 @@ _OPSET, _IR_VERSION = 13, 7  # Old enough for the runtimes of small boards.
 _OPERATORS = {"relu": "Relu", "tanh": "Tanh", "elu": "Elu"}
 
 
-def export_onnx(policy: str | Path, out: str | Path) -> Path:
+def export_onnx(policy: str | Path, out: str | Path, *, plugin: Path | None = None) -> Path:
     """The model maps a batch of observations to commands in their own units. It holds no supervisor."""
     file = PolicyFile.read(Path(policy))
     if file.header.get("kind") == "gym":
@@ -26,12 +26,15 @@ def export_onnx(policy: str | Path, out: str | Path) -> Path:
         actor, low, high = gym.actor, gym.bounds.low.ravel(), gym.bounds.high.ravel()
         about = {"env_id": gym.env_id, "history": str(gym.history)}
     else:
-        robot = Policy.from_file(file, policy)
+        robot = Policy.from_file(file, policy, plugin)
         config, actor = robot.config, robot.actor
         low, high = robot.setup.scale(np.array([[-1.0], [1.0]]))
         about = {
             "rate_hz": f"{config.rate_hz:g}",
-            "observation": ", ".join(name for term in config.task.observe for name in term.names()),
+            "observation": ", ".join(
+                f"{part}({term.of}[t{-age or ''}])" + f" / {term.unit:g}" * (term.unit != 1)
+                for term, age, part in config.task.observed()
+            ),
             "command": ", ".join(f"{command.name} in {command.unit}" for command in config.layout.commands),
         }
     model = helper.make_model(

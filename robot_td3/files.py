@@ -33,15 +33,19 @@ def write_atomically(path: Path, data: bytes) -> None:
     partial.replace(path)
 
 
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path}: it exists already. Choose another name, or remove it.")
+
+
 def write_new(path: Path, data: bytes) -> None:
     """Write a file that the user named, and never over one that is there."""
-    if os.path.lexists(path):
-        raise InputError(f"{path}: it exists already. Choose another --out, or remove it.")
+    refuse_existing(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, data)
     except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror}. Choose another --out.") from error
+        raise InputError(f"{path}: cannot write it: {error.strerror}. Choose another name.") from error
 
 
 def to_json(data: object) -> bytes:

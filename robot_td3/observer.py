@@ -1,14 +1,15 @@
 """From readings to observations: velocity estimates, lost readings, history and the task's terms."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from robot_td3.arrays import Bools, Floats
-from robot_td3.config import VELOCITY_WINDOW_S
+from robot_td3.config import VELOCITY_WINDOW_S, RobotConfig
+from robot_td3.plugins import Quantities
 from robot_td3.safety.layout import Estimate, Layout, row
-from robot_td3.task import ObservationTerm, channel_names
+from robot_td3.task import GOAL
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,8 @@ class Reading:
     """(robot, 1): when the values were measured, by the device's clock."""
     values: Floats
     """(robot, sensor)."""
+    goal: Floats | None = None
+    """(robot, value), if the task has one. Like the time, it is an input."""
 
 
 class Estimator:
@@ -75,41 +78,49 @@ class Estimator:
 class Observer:
     """Keeps the latest ticks of everything that a term can ask for, and picks the terms from them."""
 
-    def __init__(self, terms: Sequence[ObservationTerm], layout: Layout, count: int) -> None:
-        self.estimator = Estimator(layout, count)
-        sensors = len(layout.sensors)
-        parts = {"position": [0], "angle": [1, 2], "velocity": [3], "command": [4]}
-        width = 4 * sensors + len(layout.commands)
-        picks = [
-            (age * width + part * sensors + channel_names(term, layout).index(term.of), 1 / term.unit)
-            for term in terms
-            for age in range(term.history)
-            for part in parts[term.term]
+    def __init__(self, config: RobotConfig, plugin: Path | None, count: int) -> None:
+        task, layout = config.task, config.layout
+        self.estimator, self._goals = Estimator(layout, count), config.goals
+        own = [name for name in task.quantities if any(term.of == name for term in task.observe)]
+        self._quantities = Quantities(plugin, own, layout) if own else None
+        frame = [
+            (part, each.name) for part in ("position", "sin", "cos", "velocity") for each in layout.sensors
         ]
-        self._columns = np.array([column for column, _ in picks])
-        self._scale = row(scale for _, scale in picks)
-        self._width = width
-        self._history = np.zeros((count, max(term.history for term in terms) * width))
+        frame += [("command", command.name) for command in layout.commands]
+        frame += [(f"{part}_{name}", GOAL) for part in ("position", "error") for name in task.goal_names]
+        frame += [("position", name) for name in own]
+        self._width, observed = len(frame), task.observed()
+        self._columns = np.array(
+            [age * len(frame) + frame.index((part, term.of)) for term, age, part in observed]
+        )
+        self._scale = row(1 / term.unit for term, _, _ in observed)
+        self._history = np.zeros((count, max(term.history for term in task.observe) * self._width))
 
     @property
     def size(self) -> int:
         return self._columns.size
 
-    def reset(self, rows: Bools, sent: Floats) -> Floats:
-        """Fill the history of these rows, once the estimator has been reset. Returns all observations."""
-        self._history[rows] = np.tile(
-            np.hstack(self._frame(sent))[rows], self._history.shape[1] // self._width
-        )
+    def reset(self, rows: Bools, reading: Reading, sent: Floats) -> Floats:
+        """Start these rows afresh, at rest, from a usable reading. Returns all observations."""
+        self.estimator.reset(rows, reading)
+        frame = np.hstack(self._frame(sent, reading.goal))
+        self._history[rows] = np.tile(frame[rows], self._history.shape[1] // self._width)
         return self._pick()
 
     def update(self, reading: Reading, sent: Floats) -> Floats:
         self.estimator.update(reading)
-        self._history = np.concatenate([*self._frame(sent), self._history[:, : -self._width]], 1)
+        frame = self._frame(sent, reading.goal)
+        self._history = np.concatenate([*frame, self._history[:, : -self._width]], 1)
         return self._pick()
 
-    def _frame(self, sent: Floats) -> list[Floats]:
+    def _frame(self, sent: Floats, goal: Floats | None) -> list[Floats]:
         position, velocity = self.estimator.estimate.position, self.estimator.estimate.velocity
-        return [position, np.sin(position), np.cos(position), velocity, sent]
+        frame = [position, np.sin(position), np.cos(position), velocity, sent]
+        if self._goals and goal is not None:
+            frame += [goal, goal - self._goals.locate(position)]
+        if self._quantities:
+            frame.append(self._quantities(position, velocity, goal))
+        return frame
 
     def _pick(self) -> Floats:
         observation: Floats = self._history.take(self._columns, 1) * self._scale

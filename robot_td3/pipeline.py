@@ -6,7 +6,7 @@ import numpy as np
 
 from robot_td3.arrays import Bools, Floats
 from robot_td3.errors import InputError
-from robot_td3.observer import Observer, Reading
+from robot_td3.observer import Reading
 from robot_td3.plugins import build_from_plugin
 from robot_td3.policy import Policy, Setup
 from robot_td3.policy_file import PolicyFile
@@ -49,9 +49,7 @@ class Pipeline:
     def start(self, rows: Bools, reading: Reading, at_rest: Bools) -> None:
         """Begin an episode for these rows, from a usable reading."""
         self.supervisor.arm(rows, reading.values, at_rest)
-        for observer in self._observers:
-            observer.estimator.reset(rows, reading)
-        self._observations = [observer.reset(rows, self.supervisor.sent) for observer in self._observers]
+        self._observations = [each.reset(rows, reading, self.supervisor.sent) for each in self._observers]
 
     def observe(self, reading: Reading) -> None:
         self._observations = [observer.update(reading, self.supervisor.sent) for observer in self._observers]
@@ -86,7 +84,7 @@ class Pipeline:
             return built
         if settings.kind == "policy":
             file = PolicyFile.from_bytes(stored["policy"].tobytes(), settings.file)
-            second = Policy.from_file(file, settings.file)
-            self._observers.append(Observer(second.config.task.observe, layout, count))
+            second = Policy.from_file(file, settings.file, setup.plugin)
+            self._observers.append(second.setup.observer(count))
             return lambda situation: second.propose(self._observations[1])
         return fallbacks.zero if settings.kind == "zero" else fallbacks.Steer(safety, layout, settings.kind)

@@ -26,7 +26,7 @@ _FALLBACK = "fallback."
 
 @dataclass(frozen=True)
 class Setup:
-    """A config, with what its fallback needs."""
+    """A config, with what its fallback and its task need."""
 
     config: RobotConfig
     fallback: Mapping[str, NDArray[Any]] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Setup:
         return commands
 
     def observer(self, count: int) -> Observer:
-        return Observer(self.config.task.observe, self.config.layout, count)
+        return Observer(self.config, self.plugin, count)
 
 
 @dataclass(frozen=True)
@@ -102,13 +102,11 @@ class Policy:
 
     def _answer(self, readings: Floats, sent: Floats) -> Floats:
         observer, everyone, commands = self.setup.observer(1), np.ones(1, np.bool_), []
+        goal = self.config.goals.default if self.config.goals else None
         for tick, (values, last) in enumerate(zip(readings[:, None], sent[:, None], strict=True)):
             time_s = np.full((1, 1), tick * self.config.period_s)
-            if tick == 0:
-                observer.estimator.reset(everyone, Reading(time_s, time_s, values))
-                observation = observer.reset(everyone, last)
-            else:
-                observation = observer.update(Reading(time_s, time_s, values), last)
+            reading = Reading(time_s, time_s, values, goal)
+            observation = observer.update(reading, last) if tick else observer.reset(everyone, reading, last)
             commands.append(self.propose(observation)[0])
         return np.array(commands)
 

@@ -5,14 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_td3.sim.randomization import Parameters
-from robot_td3.sim.settings import DcMotor, Joint, Motor, PositionServo, VelocityServo
+from robot_td3.sim.ranges import fixed
+from robot_td3.sim.settings import DcMotor, Joint, Motor, PositionServo, TorqueMotor, VelocityServo
 from robot_td3.sim.urdf import Floats
+
+_DRAWN = (
+    *("strength", "deadband", "rotor_inertia", "backlash"),
+    *("constant", "resistance_ohm", "gain", "stiffness", "damping", "max_effort"),
+)
 
 
 class Actuators:
-    """Every model is `gain * clip(command * a - position * b - speed * c) - drag * speed`.
+    """Every model is `gain * clip(a * error - b * speed) - drag * speed`.
 
-    Drag is viscous friction and back-EMF, and still acts on a released joint.
+    The error is the command less what a servo measures, beyond the deadband. Drag is viscous friction and
+    back-EMF, and still acts on a released joint.
     """
 
     def __init__(self, motors: Sequence[Motor], joints: dict[str, Joint], count: int) -> None:
@@ -21,47 +28,57 @@ class Actuators:
         self.parameters = Parameters(
             count,
             viscous=(joint.viscous for joint in joints.values()),
-            strength=(motor.strength for motor in motors),
-            resistance=(m.resistance_ohm if isinstance(m, DcMotor) else (1.0, 1.0) for m in motors),
+            **{name: [getattr(motor, name, fixed(0.0)) for motor in motors] for name in _DRAWN},
         )
-        self._from_command = np.zeros((len(motors), len(joints)))
-        self._from_position, self._from_speed = np.zeros((2, len(joints)))
-        self._limit = np.full(len(joints), np.inf)
+        self._to_joint = np.eye(len(joints))[self.joint_of]
+        self._follows_position, self._follows_speed = (
+            np.array([isinstance(motor, kind) for motor in motors]) @ self._to_joint
+            for kind in (PositionServo, VelocityServo)
+        )
         self._has_servo = any(isinstance(motor, VelocityServo | PositionServo) for motor in motors)
-        for index, (motor, joint) in enumerate(zip(motors, self.joint_of, strict=True)):
-            if isinstance(motor, VelocityServo):
-                self._from_command[index, joint] = self._from_speed[joint] = motor.gain
-                self._limit[joint] = motor.max_effort
-            elif isinstance(motor, PositionServo):
-                self._from_command[index, joint] = self._from_position[joint] = motor.stiffness
-                self._from_speed[joint], self._limit[joint] = motor.damping, motor.max_effort
-            else:
-                self._from_command[index, joint] = 1.0
-        self._gain, self._drag = np.zeros((2, count, len(joints)))
+        self._has_deadband = any(motor.deadband[1] for motor in motors)
+        self._gain, self._drag, self._deadband, self._from_speed = np.zeros((4, count, len(joints)))
+        self._from_error, self._limit = np.ones((count, len(joints))), np.full((count, len(joints)), np.inf)
         self.powered = np.ones((count, 1))
         """1 while a robot's motors are driven, 0 while they are released."""
 
     def draw(self, row: int, generator: np.random.Generator | None) -> None:
         self.parameters.draw(row, generator)
-        self._drag[row] = self.parameters["viscous"][row]
+        drawn = self.parameters.of(row)
+        self._drag[row] = drawn["viscous"]
         for index, (motor, joint) in enumerate(zip(self._motors, self.joint_of, strict=True)):
-            gain = self.parameters["strength"][row, index]
+            gain, place = drawn["strength"][index], (row, joint)
             if isinstance(motor, DcMotor):
-                constant = motor.constant * gain
-                gain = constant / self.parameters["resistance"][row, index]
-                self._drag[row, joint] += gain * constant
-            self._gain[row, joint] = gain
+                constant = drawn["constant"][index] * gain
+                gain = constant / drawn["resistance_ohm"][index]
+                self._drag[place] += gain * constant
+            elif not isinstance(motor, TorqueMotor):
+                self._from_error[place] = drawn["gain"][index] or drawn["stiffness"][index]
+                self._from_speed[place], self._limit[place] = (
+                    drawn["damping"][index],
+                    drawn["max_effort"][index],
+                )
+            self._gain[place], self._deadband[place] = gain, drawn["deadband"][index]
+
+    def by_joint(self, name: str, row: int) -> Floats:
+        """One robot's motors' parameter, with 0 for a joint that has no motor."""
+        values: Floats = self.parameters[name][row] @ self._to_joint
+        return values
 
     def holding(self, state: Floats) -> Floats:
         """The commands that ask for no motion: a position servo's present position, and zero otherwise."""
-        commands: Floats = (state[..., 0] * (self._from_position > 0))[..., self.joint_of]
+        commands: Floats = (state[..., 0] * self._follows_position)[..., self.joint_of]
         return commands
 
     def torques(self, commands: Floats, state: Floats) -> Floats:
         speed = state[..., 1]
-        drive = commands.dot(self._from_command)
+        drive = commands.dot(self._to_joint)
         if self._has_servo:
-            drive -= state[..., 0] * self._from_position + speed * self._from_speed
+            drive -= state[..., 0] * self._follows_position + speed * self._follows_speed
+        if self._has_deadband:
+            drive -= np.minimum(np.maximum(drive, -self._deadband), self._deadband)
+        if self._has_servo:
+            drive = drive * self._from_error - speed * self._from_speed
             drive = np.minimum(np.maximum(drive, -self._limit), self._limit)
         torques: Floats = drive * self._gain * self.powered - self._drag * speed
         return torques

@@ -1,23 +1,12 @@
 """Copies of one mechanism in PyBullet, with each default that falsifies the physics turned off."""
 
-import os
 import weakref
 from collections.abc import Sequence
 
 import numpy as np
 
-from robot_td3.sim.urdf import Floats, Link
-from robot_td3.sim.world import GRAVITY
-
-# PyBullet prints its build time from C while it is imported.
-_stderr = os.dup(2)
-try:
-    with open(os.devnull, "w") as _null:  # noqa: PTH123
-        os.dup2(_null.fileno(), 2)
-        import pybullet
-finally:
-    os.dup2(_stderr, 2)
-    os.close(_stderr)
+from robot_td3.sim.bullet import pybullet
+from robot_td3.sim.urdf import GRAVITY, Floats, Link, quaternion
 
 # Several robots share one PyBullet body, to save Python calls. Past this many joints the solver costs more.
 _JOINTS_PER_BODY = 8
@@ -57,7 +46,7 @@ class BulletWorld:
             linkCollisionShapeIndices=[-1] * len(links),
             linkVisualShapeIndices=[-1] * len(links),
             linkPositions=[link.xyz.tolist() for link in links],
-            linkOrientations=[pybullet.getQuaternionFromEuler(link.rpy.tolist()) for link in links],
+            linkOrientations=[quaternion(link.turn) for link in links],
             linkInertialFramePositions=[link.centre_m.tolist() for link in links],
             linkInertialFrameOrientations=list(self._frames) * self._copies,
             linkParentIndices=[

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robot_td3.sim.ranges import fixed, nominal
 from robot_td3.sim.settings import SimSettings
 from robot_td3.sim.simulator import Simulator
 from robot_td3.sim.urdf import Floats
@@ -24,10 +25,15 @@ class LinearModel:
 
 
 def linearize(settings: SimSettings, urdf: str, period_s: float, pose: Mapping[str, float]) -> LinearModel:
-    """Dry friction has no slope and is left out. A delay beyond one tick counts as one tick."""
-    delay_s = min(sum(settings.delay_s) / 2, period_s)
-    joints = {name: joint.model_copy(update={"dry": (0.0, 0.0)}) for name, joint in settings.joints.items()}
-    smooth = settings.model_copy(update={"joints": joints, "delay_s": (delay_s, delay_s), "jitter_s": 0.0})
+    """Dry friction, deadband and backlash are left out. A delay beyond one tick counts as one tick."""
+    none, delay_s = fixed(0.0), fixed(min(nominal(settings.delay_s), period_s))
+    joints = {k: joint.model_copy(update={"dry": none, "push": none}) for k, joint in settings.joints.items()}
+    motors = {
+        k: m.model_copy(update={"deadband": none, "backlash": none}) for k, m in settings.motors.items()
+    }
+    smooth = settings.model_copy(
+        update={"joints": joints, "motors": motors, "delay_s": delay_s, "jitter_s": 0.0}
+    )
     simulator = Simulator(smooth, urdf, 1, period_s)
     size, commands = 2 * len(simulator.joints), len(settings.motors)
 

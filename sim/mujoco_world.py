@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from robot_td3.sim.urdf import Floats, Link, rotation
-from robot_td3.sim.world import GRAVITY
+from robot_td3.sim.urdf import GRAVITY, Floats, Link, quaternion
 
 # MuJoCo otherwise writes its warnings to a file in the current folder.
 mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
@@ -59,14 +58,12 @@ def _build(links: Sequence[Link], step_s: float) -> mujoco.MjModel:
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
     bodies: list[mujoco.MjsBody] = []
     for link in links:
-        quaternion, (x, y, z, w) = np.zeros(4), link.principal_axes()[1]
-        mujoco.mju_mat2Quat(quaternion, rotation(*link.rpy).ravel())
         # `configure` sets the true mass and inertia, which MuJoCo's compiler might think too thin.
         body = (spec.worldbody if link.parent < 0 else bodies[link.parent]).add_body(
             pos=link.xyz,
-            quat=quaternion,
+            quat=np.roll(quaternion(link.turn), 1),
             ipos=link.centre_m,
-            iquat=[w, x, y, z],
+            iquat=np.roll(link.principal_axes()[1], 1),
             mass=1.0,
             inertia=[1.0, 1.0, 1.0],
             explicitinertial=True,

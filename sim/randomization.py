@@ -4,32 +4,36 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from robot_td3.sim.ranges import Spread, quantile
 from robot_td3.sim.urdf import Floats
 
 _BLOCK = 256
 
 
 class Parameters:
-    """Values drawn uniformly once an episode: one row a robot, one column a range."""
+    """Values drawn once an episode: one row a robot, one column a range."""
 
-    def __init__(self, count: int, **groups: Iterable[tuple[float, float]]) -> None:
-        ranges: list[tuple[float, float]] = []
+    def __init__(self, count: int, **groups: Iterable[Spread]) -> None:
+        self._ranges: list[Spread] = []
         self._columns = {}
         for name, group in groups.items():
-            first = len(ranges)
-            ranges += group
-            self._columns[name] = slice(first, len(ranges))
-        self._low, high = np.reshape(ranges, (-1, 2)).T
-        self._width = high - self._low
-        self._values = np.zeros((count, len(ranges)))
+            first = len(self._ranges)
+            self._ranges += group
+            self._columns[name] = slice(first, len(self._ranges))
+        self._values = np.zeros((count, len(self._ranges)))
 
     def __getitem__(self, name: str) -> Floats:
         return self._values[:, self._columns[name]]
 
+    def of(self, row: int) -> dict[str, list[float]]:
+        values = self._values[row].tolist()
+        return {name: values[columns] for name, columns in self._columns.items()}
+
     def draw(self, row: int, generator: np.random.Generator | None) -> None:
-        """Without a generator, take the middle of each range."""
-        share = 0.5 if generator is None else generator.random(self._low.size)
-        self._values[row] = self._low + self._width * share
+        """Without a generator, take the median of each range."""
+        size = len(self._ranges)
+        shares = [0.5] * size if generator is None else generator.random(size).tolist()
+        self._values[row] = list(map(quantile, self._ranges, shares))
 
 
 class Stream:

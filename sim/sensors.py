@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_td3.sim.randomization import Parameters, Stream
+from robot_td3.sim.ranges import fixed
 from robot_td3.sim.settings import Encoder, Sensor
 from robot_td3.sim.urdf import Floats, Link
 
@@ -23,8 +24,8 @@ class Sensors:
                 self._resolution[index] = span / sensor.counts
         self.parameters = Parameters(
             count,
-            zero=(sensor.zero if isinstance(sensor, Encoder) else (0.0, 0.0) for sensor in sensors),
-            level=((0.0, 0.0) if isinstance(sensor, Encoder) else sensor.value for sensor in sensors),
+            zero=(sensor.zero if isinstance(sensor, Encoder) else fixed(0.0) for sensor in sensors),
+            level=(fixed(0.0) if isinstance(sensor, Encoder) else sensor.value for sensor in sensors),
         )
         deviation = np.array([sensor.noise for sensor in sensors])
 

@@ -1,28 +1,12 @@
 """The `[sim]` table: what the URDF does not say about a robot, as ranges drawn afresh each episode."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from robot_td3.sim.ranges import NonNegative, NonNegativeRange, Positive, PositiveRange, Range, fixed, nominal
 
-def _pair(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list | tuple) else (value, value)
-
-
-def _ordered(value: tuple[float, float]) -> tuple[float, float]:
-    if value[0] > value[1]:
-        raise ValueError(f"a range is [low, high], and {value[0]} is above {value[1]}")
-    return value
-
-
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Range = Annotated[tuple[float, float], BeforeValidator(_pair), AfterValidator(_ordered)]
-PositiveRange = Annotated[tuple[Positive, Positive], BeforeValidator(_pair), AfterValidator(_ordered)]
-NonNegativeRange = Annotated[
-    tuple[NonNegative, NonNegative], BeforeValidator(_pair), AfterValidator(_ordered)
-]
+_NONE = fixed(0.0)
 
 
 class _Table(BaseModel):
@@ -30,22 +14,43 @@ class _Table(BaseModel):
 
 
 class Joint(_Table):
-    viscous: NonNegativeRange = (0.0, 0.0)
+    viscous: NonNegativeRange = _NONE
     """Viscous friction, N·m·s or N·s/m."""
-    dry: NonNegativeRange = (0.0, 0.0)
+    dry: NonNegativeRange = _NONE
     """Dry friction, which sticks, N·m or N."""
-    start: Range = (0.0, 0.0)
+    start: Range = _NONE
     """Position at the start of an episode, at rest."""
     training_start: Range | None = None
     """Position at the start of the training episodes that begin elsewhere."""
-    training_speed: Range = (0.0, 0.0)
+    training_speed: Range = _NONE
     """Speed at the start of those episodes."""
+    push: Range = _NONE
+    """The impulse of each push, N·m·s or N·s."""
+
+
+class Body(_Table):
+    mass_scale: PositiveRange | None = None
+    """In place of the whole robot's."""
+    payload_kg: NonNegativeRange = _NONE
+    """A point mass at the link's origin."""
 
 
 class _Motor(_Table):
     joint: str
-    strength: PositiveRange = (1.0, 1.0)
+    strength: PositiveRange = fixed(1.0)
     """Scales the torque; for a DC motor, its constant."""
+    deadband: NonNegativeRange = _NONE
+    """How much of a command, or of a servo's error, has no effect."""
+    rotor_inertia: NonNegativeRange = _NONE
+    """As the joint sees it: times the gear ratio squared."""
+    backlash: NonNegativeRange = _NONE
+    """The whole play between the rotor and the joint."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.backlash[1] or self.rotor_inertia[1]) and not self.rotor_inertia[0]:
+            raise ValueError("rotor_inertia must lie above zero, and backlash needs it")
+        return self
 
 
 class TorqueMotor(_Motor):
@@ -58,7 +63,7 @@ class DcMotor(_Motor):
     """The command is a voltage. Released, the motor's leads are shorted, as on a braking H-bridge."""
 
     model: Literal["dc"]
-    constant: Positive
+    constant: PositiveRange
     """N·m/A, which equals V·s/rad."""
     resistance_ohm: PositiveRange
 
@@ -67,18 +72,18 @@ class VelocityServo(_Motor):
     """The command is a speed, followed by a proportional controller."""
 
     model: Literal["velocity"]
-    gain: Positive
+    gain: PositiveRange
     """Torque per unit of speed error."""
-    max_effort: Positive
+    max_effort: PositiveRange
 
 
 class PositionServo(_Motor):
     """The command is a position, followed by a PD controller."""
 
     model: Literal["position"]
-    stiffness: Positive
-    damping: NonNegative
-    max_effort: Positive
+    stiffness: PositiveRange
+    damping: NonNegativeRange
+    max_effort: PositiveRange
 
 
 class Encoder(_Table):
@@ -86,7 +91,7 @@ class Encoder(_Table):
     joint: str
     counts: Positive
     """Counts a turn, or a metre on a sliding joint."""
-    zero: Range = (0.0, 0.0)
+    zero: Range = _NONE
     """Error of the zero position."""
     noise: NonNegative = 0.0
     """Standard deviation, before rounding to counts."""
@@ -108,16 +113,20 @@ class SimSettings(_Table):
     engine: Literal["pybullet", "mujoco"] = "pybullet"
     physics_step_s: Annotated[float, Field(ge=1e-5, le=0.02)] = 0.002
     """Longest physics step. It is shortened to fit a whole number of times into a tick."""
-    mass_scale: PositiveRange = (0.8, 1.2)
+    mass_scale: PositiveRange = (0.8, 1.2, "uniform")
     """Scales each link's mass and inertia, link by link."""
-    delay_s: NonNegativeRange = (0.0, 0.02)
+    delay_s: NonNegativeRange = (0.0, 0.02, "uniform")
     """From a reading to its command's effect."""
     jitter_s: NonNegative = 0.002
     """Each command's delay varies by up to this much."""
     lost_readings: Annotated[float, Field(ge=0, lt=1)] = 0.01
     """Share of readings lost whole."""
-    training_start_share: Share = 0.5
+    training_start_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     """Share of training episodes that use `training_start` and `training_speed`."""
+    push_every_s: PositiveRange = (1.0, 3.0, "uniform")
+    locked: dict[str, float] = {}
+    """Joints that are held rigid at these positions, with those that mimic them."""
+    links: dict[str, Body] = {}
     joints: dict[str, Joint] = {}
     motors: Annotated[dict[str, Motor], Field(min_length=1, max_length=32)]
     sensors: Annotated[dict[str, Sensor], Field(min_length=1, max_length=48)]
@@ -129,7 +138,14 @@ class SimSettings(_Table):
     def weakest(self, motor: str) -> float:
         """The least acceleration that a motor gives in these ranges, as a share of the nominal robot's."""
         settings = self.motors[motor]
-        share = settings.strength[0] / self.mass_scale[1]
+        heaviest = max((body.mass_scale or self.mass_scale)[1] for body in (Body(), *self.links.values()))
+        if settings.rotor_inertia[1]:
+            heaviest = max(heaviest, settings.rotor_inertia[1] / nominal(settings.rotor_inertia))
+        share = settings.strength[0] / heaviest
         if isinstance(settings, DcMotor):
-            share *= sum(settings.resistance_ohm) / 2 / settings.resistance_ohm[1]
+            share *= settings.constant[0] / nominal(settings.constant)
+            share *= nominal(settings.resistance_ohm) / settings.resistance_ohm[1]
+        elif not isinstance(settings, TorqueMotor):
+            gain = settings.gain if isinstance(settings, VelocityServo) else settings.stiffness
+            share *= min(each[0] / nominal(each) for each in (gain, settings.max_effort))
         return share

@@ -1,7 +1,9 @@
 """The kinematics and inertia in a URDF. Needs no physics engine."""
 
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 
 MAX_LINKS = 100  # PyBullet holds 128 links in a body.
 JOINT_KINDS = ("fixed", "revolute", "continuous", "prismatic")
+GRAVITY = 9.81
+PAYLOAD = "\0payload"  # No name in XML can hold that character.
 
 Floats = NDArray[np.float64]
 
@@ -22,7 +26,8 @@ class Link:
     kind: str
     parent: int
     xyz: Floats
-    rpy: Floats
+    turn: Floats
+    """With `xyz`, the link's frame in its parent's, while the joint is at zero."""
     axis: Floats
     mass_kg: float
     centre_m: Floats
@@ -35,20 +40,25 @@ class Link:
 
     def principal_axes(self) -> tuple[list[float], list[float]]:
         """The principal moments, and the quaternion (x, y, z, w) of their axes."""
-        if not (self.inertia - np.diag(self.inertia.diagonal())).any():
-            return self.inertia.diagonal().tolist(), [0.0, 0.0, 0.0, 1.0]
-        from scipy.spatial.transform import Rotation  # A quarter of a second, which most robots never need.
-
         moments, axes = np.linalg.eigh(self.inertia)
-        return moments.tolist(), Rotation.from_matrix(axes * np.linalg.det(axes)).as_quat().tolist()
+        return moments.tolist(), quaternion(axes * np.linalg.det(axes))
 
 
-def parse_urdf(text: str) -> list[Link]:
-    """Return every link but the base, depth first. Raises ValueError for what would falsify the physics."""
+def parse_xml(text: str) -> ElementTree.Element:
+    if re.search(r"<xacro:|\$\{", re.sub(r"<!--.*?(-->|\Z)", "", text, flags=re.DOTALL)):
+        raise ValueError("the URDF is an unexpanded xacro. Expand it first: xacro robot.xacro > robot.urdf")
     try:
-        robot = ElementTree.fromstring(text)
+        return ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
         raise ValueError(f"the URDF is not valid XML: {error}") from error
+
+
+def parse_urdf(text: str, locked: Mapping[str, float] | None = None) -> list[Link]:
+    """Return every link but the base, depth first. Raises ValueError for what would falsify the physics.
+
+    The joints in `locked`, and those that mimic them, become fixed at those positions.
+    """
+    robot = parse_xml(text)
     elements = {link.get("name", ""): link for link in robot.findall("link")}
     joints = robot.findall("joint")
     if not 0 < len(joints) <= MAX_LINKS:
@@ -59,18 +69,43 @@ def parse_urdf(text: str) -> list[Link]:
     if len(roots) != 1 or not len(set(children)) == len(names) == len(joints):
         raise ValueError("the URDF's links must form one tree, with a distinct name for each joint")
 
+    if unknown := (locked or {}).keys() - names:
+        raise ValueError(f"sim.locked: the URDF has no joint {min(unknown)!r}")
+
     links: list[Link] = []
 
     def add_children(name: str, index: int) -> None:
         for joint, child in zip(joints, children, strict=True):
             if _end(joint, "parent", elements) == name:
-                links.append(_link(joint, elements[child], index))
+                links.append(_link(joint, elements[child], index, _locked_at(joint, locked or {})))
                 add_children(child, len(links) - 1)
 
     add_children(roots[0], -1)
     if len(links) != len(joints):
         raise ValueError("the URDF's joints form a loop")
     return links
+
+
+def with_payload(links: Sequence[Link], name: str) -> list[Link]:
+    """Adds a point mass of 1 kg at the origin of this link. Its mass scale is then its mass."""
+    carrier, zero = [link.name for link in links].index(name), np.zeros(3)
+    payload = Link(
+        name + PAYLOAD, PAYLOAD, "fixed", carrier, zero, np.eye(3), zero, 1.0, zero, 1e-9 * np.eye(3)
+    )
+    after = [replace(link, parent=link.parent + (link.parent > carrier)) for link in links[carrier + 1 :]]
+    return [*links[: carrier + 1], payload, *after]
+
+
+def _locked_at(joint: ElementTree.Element, locked: Mapping[str, float]) -> float | None:
+    name, mimic = joint.get("name", ""), joint.find("mimic")
+    if name in locked or mimic is None or joint.get("type") == "fixed":
+        return locked.get(name)
+    if (leader := mimic.get("joint", "")) not in locked:
+        raise ValueError(
+            f"the URDF's joint {name!r} mimics {leader!r}, which sim.locked must then hold still"
+        )
+    multiplier, offset = numbers(joint, "mimic", "multiplier", "1"), numbers(joint, "mimic", "offset", "0")
+    return float(multiplier[0] * locked[leader] + offset[0])
 
 
 def _end(joint: ElementTree.Element, end: str, links: dict[str, ElementTree.Element]) -> str:
@@ -81,35 +116,39 @@ def _end(joint: ElementTree.Element, end: str, links: dict[str, ElementTree.Elem
     return name
 
 
-def _link(joint: ElementTree.Element, link: ElementTree.Element, parent: int) -> Link:
+def _link(
+    joint: ElementTree.Element, link: ElementTree.Element, parent: int, locked_at: float | None
+) -> Link:
     name, joint_name, kind = link.get("name", ""), joint.get("name", ""), joint.get("type", "")
-    if kind not in JOINT_KINDS or joint.find("mimic") is not None:
-        raise ValueError(f"the URDF's joint {joint_name!r} must be {', '.join(JOINT_KINDS)}, with no <mimic>")
-    mass_kg = float(_numbers(link, "inertial/mass", "value", "0")[0])
+    if kind not in JOINT_KINDS:
+        raise ValueError(f"the URDF's joint {joint_name!r} must be {', '.join(JOINT_KINDS)}")
+    mass_kg = float(numbers(link, "inertial/mass", "value", "0")[0])
     entries = ("xx", "xy", "xz", "xy", "yy", "yz", "xz", "yz", "zz")
-    inertia = np.reshape([_numbers(link, "inertial/inertia", f"i{axes}", "0") for axes in entries], (3, 3))
+    inertia = np.reshape([numbers(link, "inertial/inertia", f"i{axes}", "0") for axes in entries], (3, 3))
     smallest = min(mass_kg, np.linalg.eigvalsh(inertia)[0])
-    if smallest < -1e-12 or (kind != "fixed" and (mass_kg <= 0 or not inertia.any())):
+    if smallest < -1e-12 or (kind != "fixed" and locked_at is None and (mass_kg <= 0 or not inertia.any())):
         raise ValueError(f"the URDF's link {name!r} needs an <inertial> with a positive mass and inertia")
-    axis = _numbers(joint, "axis", "xyz", "1 0 0")
+    axis = numbers(joint, "axis", "xyz", "1 0 0")
     if kind != "fixed" and not axis.any():
         raise ValueError(f"the axis of the URDF's joint {joint_name!r} has no length")
-    turn = rotation(*_numbers(link, "inertial/origin", "rpy", "0 0 0"))
-    return Link(
-        name=name,
-        joint=joint_name,
-        kind=kind,
-        parent=parent,
-        xyz=_numbers(joint, "origin", "xyz", "0 0 0"),
-        rpy=_numbers(joint, "origin", "rpy", "0 0 0"),
-        axis=axis / (np.linalg.norm(axis) or 1.0),
-        mass_kg=mass_kg,
-        centre_m=_numbers(link, "inertial/origin", "xyz", "0 0 0"),
-        inertia=turn @ inertia @ turn.T,
-    )
+    axis /= np.linalg.norm(axis) or 1.0
+    xyz, turn = origin(joint, "origin")
+    if locked_at is not None and kind == "prismatic":
+        xyz = xyz + locked_at * turn @ axis
+    elif locked_at is not None and kind != "fixed":
+        cross = cross_matrix(axis)
+        turn = turn @ (np.eye(3) + math.sin(locked_at) * cross + (1 - math.cos(locked_at)) * cross @ cross)
+    centre_m, axes = origin(link, "inertial/origin")
+    kind = kind if locked_at is None else "fixed"
+    return Link(name, joint_name, kind, parent, xyz, turn, axis, mass_kg, centre_m, axes @ inertia @ axes.T)
 
 
-def _numbers(owner: ElementTree.Element, path: str, attribute: str, default: str) -> Floats:
+def origin(owner: ElementTree.Element, path: str) -> tuple[Floats, Floats]:
+    """An <origin>'s position, and its rotation matrix."""
+    return numbers(owner, path, "xyz", "0 0 0"), _rotation(*numbers(owner, path, "rpy", "0 0 0"))
+
+
+def numbers(owner: ElementTree.Element, path: str, attribute: str, default: str) -> Floats:
     element = owner.find(path)
     text = default if element is None else element.get(attribute, default)
     count = len(default.split())
@@ -125,7 +164,7 @@ def _numbers(owner: ElementTree.Element, path: str, attribute: str, default: str
     return values
 
 
-def rotation(roll: float, pitch: float, yaw: float) -> Floats:
+def _rotation(roll: float, pitch: float, yaw: float) -> Floats:
     cr, sr, cp, sp, cy, sy = (f(angle) for angle in (roll, pitch, yaw) for f in (math.cos, math.sin))
     return np.array(
         [
@@ -134,3 +173,17 @@ def rotation(roll: float, pitch: float, yaw: float) -> Floats:
             [-sp, cp * sr, cp * cr],
         ]
     )
+
+
+def cross_matrix(vector: Floats) -> Floats:
+    """Multiplying by it takes the cross product with `vector`."""
+    return np.cross(np.eye(3), vector)
+
+
+def quaternion(turn: Floats) -> list[float]:
+    """(x, y, z, w), as the leading eigenvector of Bar-Itzhack's matrix. SciPy is not in the base install."""
+    matrix, skew = np.zeros((4, 4)), turn - turn.T
+    matrix[:3, :3] = turn + turn.T - np.trace(turn) * np.eye(3)
+    matrix[3] = skew[2, 1], skew[0, 2], skew[1, 0], np.trace(turn)
+    values: list[float] = np.linalg.eigh(matrix, UPLO="L")[1][:, -1].tolist()
+    return values

@@ -5,8 +5,6 @@ from typing import Protocol
 
 from robot_td3.sim.urdf import Floats, Link
 
-GRAVITY = 9.81
-
 
 class World(Protocol):
     """Robots on fixed bases. They never touch, and no robot's motion depends on another's."""

@@ -18,6 +18,23 @@ SLIDER_URDF = """<robot name="slider"><link name="rail"/>
 <joint name="cart" type="prismatic"><parent link="rail"/><child link="cart"/><axis xyz="1 0 0"/></joint>
 <link name="cart"><inertial><mass value="0.5"/><inertia ixx="1e-3" iyy="1e-3" izz="1e-3"/></inertial></link>
 </robot>"""
+INERTIAL = """<inertial><origin xyz="0.1 0.02 -0.05" rpy="0.3 -0.2 0.9"/><mass value="0.4"/>
+<inertia ixx="3e-3" iyy="4e-3" izz="5e-3" ixy="5e-4" ixz="-3e-4" iyz="2e-4"/></inertial>"""
+JOINT = """<joint name="{0}" type="{1}"><parent link="{2}"/><child link="{0}"/>
+<origin xyz="0.1 0.2 0.05" rpy="0.5 0.4 -0.7"/><axis xyz="0 0.6 0.8"/></joint><link name="{0}">{3}</link>"""
+CHAIN = [("a", "continuous", "base"), ("b", "fixed", "a"), ("c", "prismatic", "b"), ("d", "continuous", "a")]
+CROOKED = f'<robot name="x"><link name="base"/>{"".join(JOINT.format(*j, INERTIAL) for j in CHAIN)}</robot>'
+ARM_URDF = """<robot name="arm"><link name="base"/>
+<joint name="pan" type="revolute"><parent link="base"/><child link="turret"/><origin xyz="0 0 0.1"/>
+<axis xyz="0 0 1"/><limit lower="-2" upper="2" effort="4" velocity="3"/></joint>
+<link name="turret"><inertial><mass value="0.1"/><inertia ixx="1e-4" iyy="1e-4" izz="1e-4"/></inertial></link>
+<joint name="lift" type="revolute"><parent link="turret"/><child link="upper"/><origin xyz="0 0 0.03"/>
+<axis xyz="0 1 0"/><limit lower="-2" upper="2" effort="4" velocity="3"/></joint>
+<link name="upper"><visual><geometry><mesh filename="package://gone/upper.stl"/></geometry></visual>
+<inertial><origin xyz="0.1 0 0"/><mass value="0.2"/>
+<inertia ixx="1e-5" iyy="7e-4" izz="7e-4"/></inertial></link>
+<joint name="tip" type="fixed"><parent link="upper"/><child link="tip"/><origin xyz="0.2 0 0"/></joint>
+<link name="tip"/></robot>"""
 _DRIVES = {
     "torque": ("", "min = -4\nmax = 4\nslew_per_s = 400\ndamping = 8"),
     "velocity": ("gain = 20\nmax_effort = 4", "min = -2\nmax = 2\nslew_per_s = 100"),
@@ -61,8 +78,8 @@ sensors.supply = {{ min = 10, max = 14 }}
 
 def constant_policy(action=0.0, overrides=(), config="furuta", plugin=None):
     setup = load_setup(config, overrides, plugin)
-    size = setup.observer(1).size
-    return Policy(setup, Actor([np.zeros((size, 1))], [[np.arctanh(action)]], np.zeros(size), np.ones(size)))
+    size, actions = setup.observer(1).size, [np.arctanh(action)] * len(setup.config.sim.motors)
+    return Policy(setup, Actor([np.zeros((size, len(actions)))], [actions], np.zeros(size), np.ones(size)))
 
 
 def saved(policy, folder):

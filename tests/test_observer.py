@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from robot_td3.config import load_config
 from robot_td3.observer import Estimator, Observer, Reading
-from robot_td3.task import ObservationTerm, Referee
+from robot_td3.referee import HardLimits, Referee
 
 LAYOUT = load_config("furuta").layout
 ONE = np.array([True])
@@ -50,15 +50,12 @@ def test_at_a_high_rate_one_count_is_no_large_speed():
 
 
 def test_terms_come_in_their_order_with_the_newest_tick_first():
-    terms = [
-        ObservationTerm(term="angle", of="pole"),
-        ObservationTerm(term="velocity", of="arm", unit=10.0, history=2),
-        ObservationTerm(term="command", of="motor", unit=5.0, history=3),
-        ObservationTerm(term="position", of="arm", unit=2.0),
-    ]
-    observer = Observer(terms, LAYOUT, 1)
-    observer.estimator.reset(ONE, reading(0, [0, 0]))
-    observer.reset(ONE, np.array([[0.5]]))
+    terms = (
+        "{term='angle', of='pole'}, {term='velocity', of='arm', unit=10, history=2}, "
+        "{term='command', of='motor', unit=5, history=3}, {term='position', of='arm', unit=2}"
+    )
+    observer = Observer(load_config("furuta", [f"task.observe=[{terms}]"]), None, 1)
+    observer.reset(ONE, reading(0, [0, 0]), np.array([[0.5]]))
     observer.update(reading(0.02, [0.1, 0]), np.array([[1.0]]))
     seen = observer.update(reading(0.04, [0.3, 1]), np.array([[2.0]]))
     assert seen[0].tolist() == pytest.approx([math.sin(1), math.cos(1), 1, 0.5, 0.4, 0.2, 0.1, 0.15])
@@ -71,10 +68,11 @@ def test_rewards_goals_and_margins_have_their_hand_worked_values():
     config = load_config(
         "furuta", [f"task.reward=[{terms}, {{term='smooth', of='motor'}}]", "task.takeover_reward=0.1"]
     )
-    referee, position = Referee(config.task, config.safety, config.layout), np.array([[2, math.pi / 2]] * 2)
+    referee, position = Referee(config), np.array([[2, math.pi / 2]] * 2)
     sent = np.array([[3.0]] * 2)
     reward = referee.reward(position, 0 * position, 0 * position, sent, sent - 2, np.array([False, True]))
     assert reward.tolist() == pytest.approx([0.5 * 0.75 * 0.2, 0.5 * 0.75 * 0.2 * 0.1])
     poles = np.array([[0, -math.pi + 0.19], [0, 3 * math.pi], [0, math.pi + 0.21]])
     assert referee.on_target(poles).tolist() == [True, True, False]
-    assert referee.margin(np.array([-2.45, 99]), np.zeros(2)).tolist() == pytest.approx([-0.1, math.inf])
+    limits = HardLimits(config.safety, config.layout)
+    assert limits.margin(np.array([-2.45, 99]), np.zeros(2)).tolist() == pytest.approx([-0.1, math.inf])

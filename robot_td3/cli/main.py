@@ -6,21 +6,23 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from robot_td3.cli import demo, deploy, emulate, evaluate, export, replay, sb3_import, train
+from robot_td3.cli import demo, deploy, emulate, evaluate, export, init, replay, sb3_import, train, watch
 from robot_td3.cli.arguments import Outcome
 from robot_td3.errors import InputError, RunError
 
 _COMMANDS = {
     "demo": demo,
+    "init": init,
     "train": train,
     "eval": evaluate,
+    "watch": watch,
     "emulate": emulate,
     "deploy": deploy,
     "replay": replay,
     "import": sb3_import,
     "export": export,
 }
-_EXTRAS = dict.fromkeys(("gymnasium", "pybullet", "scipy"), "sim") | dict.fromkeys(
+_EXTRAS = dict.fromkeys(("PIL", "gymnasium", "pybullet", "scipy"), "sim") | dict.fromkeys(
     ("cloudpickle", "filelock", "llvmlite", "numba", "tensorboardX", "threadpoolctl", "torch", "tqdm"),
     "train",
 )

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from robot_td3.cli.arguments import Outcome, add_config, add_set
+from robot_td3.cli.arguments import Outcome, add_config, add_plugin, add_set
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,6 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the new policy")
     parser.add_argument("--normalizer", type=Path, metavar="FILE", help="what VecNormalize.save wrote")
     add_set(parser, "a setting that the env was given")
+    add_plugin(parser)
 
 
 def run(arguments: Namespace) -> Outcome:
@@ -23,6 +24,7 @@ def run(arguments: Namespace) -> Outcome:
         arguments.out,
         normalizer=arguments.normalizer,
         overrides=arguments.overrides,
+        plugin=arguments.plugin,
     )
     return Outcome(
         {"policy": policy}, f"Wrote {policy}. Score it with `robot-td3 eval` before you deploy it."

@@ -51,7 +51,7 @@ class Log:
         return self.rows[:, self.fields.index(field)]
 
     def group(self, prefix: str) -> Floats:
-        """(tick, channel) for `reading`, `observation`, `proposed` or `sent`."""
+        """(tick, channel) for `reading`, `goal`, `observation`, `proposed` or `sent`."""
         columns = [index for index, name in enumerate(self.fields) if name.startswith(f"{prefix}_")]
         return self.rows[:, columns[0] : columns[-1] + 1]
 

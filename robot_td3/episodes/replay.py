@@ -46,13 +46,13 @@ def replay(log: str | Path, policy: str | Path | None = None, *, plugin: Path | 
     """With `policy`, that one is asked in place of the one that the log holds."""
     record = read_log(log)
     logged = Policy.from_file(PolicyFile.from_bytes(record.policy, log), log, plugin)
-    if record.fields != field_names(logged.config.layout, logged.actor.observation_size):
+    if record.fields != field_names(logged.config, logged.actor.observation_size):
         raise InputError(f"{log}: the log is damaged: its fields are not its policy's.")
     asked = logged if policy is None else load_policy(policy, plugin)
-    fields = field_names(asked.config.layout, asked.actor.observation_size)
+    fields = field_names(asked.config, asked.actor.observation_size)
     shared = [name for name in fields[len(HEAD) :] if fields == record.fields or "observation_" not in name]
-    if field_names(asked.config.layout, 0) != field_names(logged.config.layout, 0):
-        raise InputError(f"{policy}: this policy has other sensors or motors than the robot in {log}.")
+    if field_names(asked.config, 0) != field_names(logged.config, 0):
+        raise InputError(f"{policy}: this policy has other sensors, motors or goals than the robot in {log}.")
     ours = [fields.index(name) - len(HEAD) for name in shared]
     theirs = [record.fields.index(name) for name in shared]
     return _recompute(record, asked, shared, ours, theirs)
@@ -63,6 +63,7 @@ def _recompute(log: Log, policy: Policy, names: list[str], ours: list[int], thei
     whole = np.diff(log["tick"], prepend=-1) == 1
     begins = np.diff(log["episode"], prepend=-1) != 0
     host_s, device_s, values, sent = log["host_s"], log["device_s"], log.group("reading"), log.group("sent")
+    goal = log.group("goal") if policy.config.goals else None
     # A policy that raised will not raise again, so that event is an input like any other.
     raised = log["faults"].astype(np.int64) & Fault.POLICY_RAISED
     events = (log["events"].astype(np.int64) | raised).tolist()
@@ -73,7 +74,9 @@ def _recompute(log: Log, policy: Policy, names: list[str], ours: list[int], thei
         if not following:
             continue
         now = slice(index, index + 1)
-        reading = Reading(host_s[now, None], device_s[now, None], values[now])
+        reading = Reading(
+            host_s[now, None], device_s[now, None], values[now], None if goal is None else goal[now]
+        )
         if begins[index]:
             pipeline.start(everyone, reading, everyone)
         else:

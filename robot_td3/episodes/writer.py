@@ -62,7 +62,7 @@ class LogWriter:
         self.dropped_ticks = 0
         self.broken = False
         """Whether the writing process has given up, as it does on a full disk."""
-        fields = field_names(policy.config.layout, policy.actor.observation_size)
+        fields = field_names(policy.config, policy.actor.observation_size)
         about = {"source": source, "dry_run": dry_run, "rig": rig.model_dump(mode="json"), "fields": fields}
         self._add(mcap_writer.BEGIN, json.dumps(about).encode())
         self._add(mcap_writer.POLICY, policy.to_bytes())

@@ -13,6 +13,7 @@ from robot_td3.hardware.frames import Frame, FrameParser
 from robot_td3.hardware.lockstep import Lockstep
 from robot_td3.pipeline import Propose
 from robot_td3.policy import Policy
+from robot_td3.referee import HardLimits
 from robot_td3.rig import Rig
 from robot_td3.runtime.arming import Preflight
 from robot_td3.runtime.loop import Loop, Run
@@ -20,7 +21,6 @@ from robot_td3.runtime.operator import Operator
 from robot_td3.safety.faults import Mode
 from robot_td3.safety.rest import RestDetector
 from robot_td3.safety.supervisor import PARKED_SHARE
-from robot_td3.task import Referee
 
 _ROUNDING = 1e-5
 """Of a command's range: the wire carries float32."""
@@ -111,7 +111,7 @@ class Bench:
         """Until the motors are off, and the joints with limits are at rest."""
         config, sensors = self.config, self.plant.simulator.sensors
         rest = RestDetector(config.safety, config.layout, 1, PARKED_SHARE)
-        limited = Referee(config.task, config.safety, config.layout).limited
+        limited = HardLimits(config.safety, config.layout).limited
         for _ in range(round(_LONGEST_COAST_S / _COAST_STEP_S)):
             self.stall(_COAST_STEP_S)
             position = sensors.true_values(self.plant.simulator.state) * limited

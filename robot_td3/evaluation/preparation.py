@@ -27,7 +27,7 @@ def load_adjusted(policy: str | Path, overrides: Iterable[str] = (), plugin: Pat
     old = loaded.config
     new = validate(RobotConfig, with_overrides(old.model_dump(mode="json"), overrides), "--set")
     if (
-        new.task.observe != old.task.observe
+        (new.task.observe, new.task.goal_names) != (old.task.observe, old.task.goal_names)
         or _interface(new) != _interface(old)
         or _ranges(new) != _ranges(old)
     ):
@@ -42,9 +42,15 @@ def prepare(config: RobotConfig, folder: Path, plugin: Path | None = None) -> Se
     if isinstance(fallback, LqrFallback):
         return Setup(config, _design_lqr(config, fallback), plugin)
     if isinstance(fallback, PolicyFallback):
-        second = load_policy(folder / fallback.file)
-        if _interface(second.config) != _interface(config):
-            raise InputError(f"{fallback.file}: a fallback policy needs the same sensors, motors and rate.")
+        second = load_policy(folder / fallback.file, plugin)
+        if _interface(second.config) != _interface(config) or second.config.task.goal not in (
+            None,
+            config.task.goal,
+        ):
+            raise InputError(
+                f"{fallback.file}: a fallback policy needs the same sensors, motors and rate, "
+                "and the same goal or none."
+            )
         return Setup(config, {"policy": np.frombuffer(second.to_bytes(), np.uint8)}, plugin)
     return Setup(config, {}, plugin)
 

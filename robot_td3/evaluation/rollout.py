@@ -10,10 +10,10 @@ from robot_td3.errors import InputError
 from robot_td3.observer import Reading
 from robot_td3.pipeline import Pipeline
 from robot_td3.policy import Setup
+from robot_td3.referee import HardLimits, Referee
 from robot_td3.safety.faults import Ending, Mode
 from robot_td3.safety.supervisor import Decision
 from robot_td3.sim.simulator import Simulator, UnstableSimulationError
-from robot_td3.task import Referee
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,10 @@ class SimulatedRobots:
         config = setup.config
         self.pipeline = Pipeline(setup, count)
         self.simulator = Simulator(setup.physics or config.sim, config.urdf_text, count, config.period_s)
-        self.referee = Referee(config.task, config.safety, config.layout)
+        self.limits, self._referee = HardLimits(config.safety, config.layout), Referee(config, setup.plugin)
+        self._goals = config.goals
+        self._goal = np.zeros((count, len(config.task.goal_names)))
+        self._stopped = np.zeros(count, np.bool_)
         self._period_s, self._training = config.period_s, training
         self.ticks = np.zeros(count, np.int64)
         """Since each episode began."""
@@ -45,7 +48,9 @@ class SimulatedRobots:
         chosen, at_rest = np.zeros((2, len(self.ticks)), np.bool_)
         for row, seed in zip(rows, seeds, strict=True):
             chosen[row], at_rest[row] = True, self.simulator.reset(row, seed, training=self._training)
-        self.ticks[chosen] = 0
+        self.ticks[chosen], self._stopped[chosen] = 0, False
+        if self._goals:
+            self._goal[rows] = self._goals.draw(seeds)
         self._read(steady=True)
         self.pipeline.start(chosen, self.reading, at_rest)
         self._last_sent = self.pipeline.supervisor.sent
@@ -54,11 +59,11 @@ class SimulatedRobots:
         """Send the decision, simulate one tick, and observe."""
         simulator, sensors, sent = self.simulator, self.simulator.sensors, decision.command
         stopped = decision.mode == Mode.STOPPED.value
-        # The brake is a device's, and only the emulator has it. Here a torque just ends: the worse case.
-        for row in (
-            (stopped & (self.pipeline.supervisor.ending == Ending.RELEASE.value)).nonzero()[0].tolist()
-        ):
-            simulator.actuators.powered[row] = False
+        if np.count_nonzero(stopped):
+            # A servo keeps the goal that it had at the stop. One that followed its joint would sink.
+            sent, self._stopped = np.where(self._stopped[:, None], self._last_sent, sent), stopped
+            # The brake is a device's, and only the emulator has it. Here a torque just ends: the worse case.
+            simulator.actuators.powered[stopped & (self.pipeline.supervisor.ending == Ending.RELEASE)] = False
         simulator.send(sent)
         try:
             path = simulator.advance(simulator.steps_per_tick)
@@ -71,17 +76,19 @@ class SimulatedRobots:
         overshoot = self.pipeline.supervisor.envelope.overshoot(self.pipeline.estimate)
         takeover = decision.mode != Mode.POLICY.value
         last, self._last_sent = self._last_sent, sent
+        measures = self._referee.measures(position, velocity, self.reading.goal)
         return Outcome(
-            reward=self.referee.reward(position[-1], velocity[-1], overshoot, sent, last, takeover),
-            margin=np.minimum.reduce(self.referee.margin(position, velocity), axis=(0, 2)),
-            on_target=np.logical_and.reduce(self.referee.on_target(position)),
+            reward=self._referee.reward(measures[-1], velocity[-1], overshoot, sent, last, takeover),
+            margin=np.minimum.reduce(self.limits.margin(position, velocity), axis=(0, 2)),
+            on_target=np.logical_and.reduce(self._referee.on_target(measures)),
             takeover=takeover,
             stopping=decision.mode >= Mode.PARKING.value,
         )
 
     def _read(self, *, steady: bool) -> None:
         time_s = np.multiply(self.ticks[:, None], self._period_s, dtype=np.float64)
-        self.reading = Reading(time_s, time_s, self.simulator.read(steady=steady))
+        goal = self._goal if self._goals else None
+        self.reading = Reading(time_s, time_s, self.simulator.read(steady=steady), goal)
 
     def close(self) -> None:
         self.simulator.close()

@@ -94,6 +94,6 @@ def _run_on(setup: Setup, robots: SimulatedRobots, course: Course) -> Floats:
         margin = np.where(moving, np.minimum(margin, robots.advance(decision).margin), margin)
         position = robots.simulator.sensors.true_values(robots.simulator.state)
         # Only joints with a limit need to be still: a free pendulum swings on for minutes.
-        at_rest = rest.update(position * robots.referee.limited, config.period_s)
+        at_rest = rest.update(position * robots.limits.limited, config.period_s)
         moving &= ~(at_rest & (decision.mode == Mode.STOPPED.value))
     return margin

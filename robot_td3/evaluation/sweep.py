@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from robot_td3.evaluation.preparation import load_adjusted
 from robot_td3.evaluation.results import episode_seeds, summarize
 from robot_td3.evaluation.simulated import run_episodes
 from robot_td3.policy import Policy
-from robot_td3.settings import validate, with_overrides
+from robot_td3.settings import validate
 from robot_td3.sim.settings import SimSettings
 from robot_td3.sim.simulator import UnstableSimulationError
 
@@ -20,10 +21,31 @@ REACHES = (-4, -2, -1, 1, 2, 4)
 """From the middle of a range, in halves of its width: -1 and 1 are its ends."""
 _FIXED_SPREAD = 0.2
 """A parameter that was not randomized is taken to span this share of itself either way."""
-_SCALES = {"mass_scale", "strength", "resistance_ohm", "constant", "stiffness", "gain", "max_effort"}
+_SCALES = {
+    "mass_scale",
+    "strength",
+    "resistance_ohm",
+    "constant",
+    "stiffness",
+    "gain",
+    "max_effort",
+    "rotor_inertia",
+}
 """These move by factors, so that they stay above zero."""
-_AMOUNTS = {"delay_s", "jitter_s", "lost_readings", "viscous", "dry", "damping", "noise"}
-_OFFSETS = {"zero"}
+_AMOUNTS = {
+    "delay_s",
+    "jitter_s",
+    "lost_readings",
+    "viscous",
+    "dry",
+    "damping",
+    "noise",
+    "deadband",
+    "backlash",
+    "payload_kg",
+}
+_OFFSETS = {"zero", "push"}
+_Job = tuple[tuple[str, ...], int, float]
 
 
 @dataclass(frozen=True)
@@ -47,16 +69,16 @@ def sweep(
 ) -> list[SweepPoint]:
     """The others stay randomized, and the supervisor keeps to the ranges that it was given."""
     seeds, loaded = episode_seeds(episodes, seed), load_adjusted(policy, overrides, plugin)
-    jobs = list(_values(loaded.config.sim.model_dump(), "sim"))
+    jobs = list(_values(loaded.config.sim.model_dump(exclude={"locked"}, exclude_none=True), ()))
     return list(fan_out(partial(_try, loaded, seeds), jobs, processes))
 
 
-def _values(table: Mapping[str, Any], path: str) -> Iterator[tuple[str, int, float]]:
+def _values(table: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[_Job]:
     for key, setting in table.items():
         if isinstance(setting, Mapping):
-            yield from _values(setting, f"{path}.{key}")
+            yield from _values(setting, (*path, key))
         elif key in _SCALES | _AMOUNTS | _OFFSETS:
-            low, high = setting if isinstance(setting, tuple) else (setting, setting)
+            low, high = setting[:2] if isinstance(setting, tuple) else (setting, setting)
             if low == high:
                 low, high = sorted([low * (1 - _FIXED_SPREAD), low * (1 + _FIXED_SPREAD)])
             middle = (low + high) / 2
@@ -65,17 +87,18 @@ def _values(table: Mapping[str, Any], path: str) -> Iterator[tuple[str, int, flo
                 value = middle * (end / middle) ** abs(reach) if key in _SCALES else None
                 value = value or end + (end - middle) * (abs(reach) - 1)
                 if (value >= 0 or key in _OFFSETS) and (value < 1 or key != "lost_readings"):
-                    yield f"{path}.{key}", reach, float(f"{value:.6g}")
+                    yield (*path, key), reach, float(f"{value:.6g}")
 
 
-def _try(policy: Policy, seeds: range, job: tuple[str, int, float]) -> SweepPoint:
-    parameter, _, value = job
-    table = with_overrides({"sim": policy.config.sim.model_dump()}, [f"{parameter}={value!r}"])
-    setup = replace(policy.setup, physics=validate(SimSettings, table["sim"], parameter))
+def _try(policy: Policy, seeds: range, job: _Job) -> SweepPoint:
+    path, reach, value = job
+    table, parameter = policy.config.sim.model_dump(), ".".join(["sim", *path])
+    reduce(getitem, path[:-1], table)[path[-1]] = value
+    setup = replace(policy.setup, physics=validate(SimSettings, table, parameter))
     try:
         result = summarize(run_episodes(setup, lambda *_: policy.propose, seeds))
     except InputError as error:
         if not isinstance(error.__cause__, UnstableSimulationError):
             raise
-        return SweepPoint(*job, None, 0)
-    return SweepPoint(*job, result.success_rate, result.violations)
+        return SweepPoint(parameter, reach, value, None, 0)
+    return SweepPoint(parameter, reach, value, result.success_rate, result.violations)

@@ -53,8 +53,11 @@ def evaluate_on_port(
 def _run_trials(session: Session, policy: Policy, numbers: range, scored: list[Episode]) -> str | None:
     config = policy.config
     for number in numbers:
+        goals = [config.goals.draw([number])] if config.goals else []
         try:
-            run = session.run(policy, config.task.episode_s, config.episode_ticks, Fault.RETURN_REQUESTED)
+            run = session.run(
+                policy, config.task.episode_s, config.episode_ticks, Fault.RETURN_REQUESTED, goals
+            )
         except CancelledError:
             break
         except (InputError, RunError) as error:
@@ -76,7 +79,7 @@ def _score(session: Session, config: RobotConfig, run: Run, number: int) -> Epis
     position = np.concatenate([tick.estimate.position for tick in ticks])
     velocity = np.concatenate([tick.estimate.velocity for tick in ticks])
     overshoot = np.concatenate([envelope.overshoot(tick.estimate) for tick in ticks])
-    margin = referee.margin(position, velocity).min()
+    margin, measures = session.limits.margin(position, velocity).min(), session.measures(ticks)
 
     # A tick's command is judged by the state that follows it. A fault's tick counts, and fails the trial.
     task = ticks[: len(run.recent) + bool(run.failure)]
@@ -86,13 +89,13 @@ def _score(session: Session, config: RobotConfig, run: Run, number: int) -> Epis
     faults = np.concatenate([tick.decision.faults for tick in task]) & ~Fault.RETURN_REQUESTED.value
     last = np.concatenate([sent[:1], sent[:-1]])
     reward = referee.reward(
-        position[after], velocity[after], overshoot[after], sent, last, mode != Mode.POLICY
+        measures[after], velocity[after], overshoot[after], sent, last, mode != Mode.POLICY
     )
     course = Course(
         proposed=np.array([tick.proposed for tick in task]),
         decisions=Decision(sent[:, None], mode[:, None], faults[:, None]),
         reward=reward[:, None],
-        on_target=referee.on_target(position[after])[:, None],
+        on_target=referee.on_target(measures[after])[:, None],
         margin=np.array([margin]),
     )
     return course.episodes(config, [number])[0]

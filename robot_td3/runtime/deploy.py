@@ -1,10 +1,9 @@
 """Running a policy on a robot."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 from robot_td3.errors import InputError
 from robot_td3.hardware.port import Port
@@ -25,7 +24,7 @@ class Deployment:
     final_mode: str
     """Who drove when the stop was asked for: "policy" or "fallback". After a fault, "stopped"."""
     success: bool
-    """Whether, by the sensors, the task's goals held for `task.success_s` up to a stop that was asked for."""
+    """Whether, by the sensors, `task.success` held for `task.success_s`, up to a stop that was asked for."""
     trips: list[str]
     """The last hundred, in plain words."""
     log: Path
@@ -38,22 +37,29 @@ def deploy(
     port: str | Port,
     *,
     seconds: float | None = None,
+    goals: Sequence[Sequence[float]] = (),
     plugin: Path | None = None,
     options: PortOptions | None = None,
 ) -> Deployment:
-    """Run `policy` for `seconds`, or until it is stopped. Whatever ends the call stops the robot."""
+    """Run `policy` for `seconds`, or until it is stopped. Whatever ends the call stops the robot.
+
+    Each of the `goals` lasts `task.episode_s`, and the last one stays.
+    """
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(
             f"--seconds {seconds}: give a time above zero, or leave it out to run until stopped."
         )
     loaded, options = load_policy(policy, plugin), options or PortOptions()
-    needed = loaded.config.success_ticks
+    needed, known = loaded.config.success_ticks, loaded.config.goals
+    if len(goals) and not known:
+        raise InputError(f"--goal: the task of {policy} has no goal to set.")
+    plan = [known.accept(goal) for goal in goals if known]
     with open_session(loaded, port, options) as session:
         with session.operator.attending(session.status):
-            run = session.run(loaded, seconds, needed, Fault.STOP_REQUESTED)
+            run = session.run(loaded, seconds, needed, Fault.STOP_REQUESTED, plan)
         last_mode = Mode(run.recent[-1].decision.mode[0]) if run.recent and not run.failure else Mode.STOPPED
         held = len(run.recent) == needed and bool(
-            session.referee.on_target(np.array([tick.estimate.position for tick in run.recent])).all()
+            session.referee.on_target(session.measures(run.recent)).all()
         )
         result = Deployment(
             ticks=run.timing.ticks,

@@ -3,6 +3,7 @@
 import gc
 import math
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -51,6 +52,7 @@ class Tick(NamedTuple):
     proposed: Floats
     decision: Decision
     round_trip_s: float
+    goal: Floats | None
 
 
 @dataclass
@@ -89,7 +91,9 @@ class Loop:
         self._robot, self._journal, self._operator, self._guardian = robot, journal, operator, guardian
         self._clock, self._period_s = robot.port.clock, setup.config.period_s
         self._reply_s, self._silence_s = reply_limit_s(setup.config.layout), safety.silence_s(self._period_s)
-        self._dry_run = dry_run
+        self._dry_run, self._episode_ticks = dry_run, setup.config.episode_ticks
+        operator.goals = goals = setup.config.goals
+        operator.goal = goals.default if goals else None
         self.pipeline = Pipeline(setup, 1, safety, dry_run=dry_run)
         self._origin_s = self._clock.now()
         self._episode = -1
@@ -103,8 +107,13 @@ class Loop:
         *,
         keep_ticks: int,
         finale: Fault = Fault.STOP_REQUESTED,
+        goals: Iterable[Floats] = (),
     ) -> Run:
-        """Arm a robot that rests at `first`, and after `seconds` raise `finale`. Returns once stopped."""
+        """Arm a robot that rests at `first`, and after `seconds` raise `finale`. Returns once stopped.
+
+        Each of the `goals` lasts one episode's time, and the last one stays.
+        """
+        self._plan = deque((index * self._episode_ticks, goal) for index, goal in enumerate(goals))
         self.current = run = Run(Timing(self._period_s), deque(maxlen=keep_ticks))
         self._episode += 1
         self._propose, self._finale = propose, int(finale)
@@ -134,7 +143,9 @@ class Loop:
         pipeline, ticker, clock = self.pipeline, self._ticker, self._clock
         heard_s, time_s = clock.now(), ticker.now_s - self._origin_s
         times = np.array((((time_s,),), ((sample.device_s,),)))
-        reading = Reading(times[0], times[1], sample.values)
+        if self._plan and self._plan[0][0] <= ticker.slot < self._last_slot:
+            self._operator.goal = self._plan.popleft()[1]
+        reading = Reading(times[0], times[1], sample.values, self._operator.goal)
         if self._mode:
             pipeline.observe(reading)
         else:
@@ -156,7 +167,7 @@ class Loop:
         head = (self._episode, events, ticker.late_s, heard_s - ticker.now_s, done_s - heard_s)
         self._journal.tick(time_s, head, tick_rows(reading, pipeline.observation, proposed, decision))
         run = self.current
-        run.latest = Tick(pipeline.estimate, proposed, decision, head[3])
+        run.latest = Tick(pipeline.estimate, proposed, decision, head[3], reading.goal)
         if mode < _PARKING:
             run.timing.add(ticker.now_s, ticker.slot)
             run.recent.append(run.latest)

@@ -3,15 +3,28 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from robot_td3.arrays import Floats
+from robot_td3.errors import InputError
+from robot_td3.goals import Goals
 from robot_td3.safety.faults import Fault
 
 
 class Operator:
-    """This one shows nothing and answers nothing. `stop` and `abort` may be called from any thread."""
+    """This one shows nothing and answers nothing. `stop`, `abort` and `aim` may be called from any thread."""
 
     def __init__(self) -> None:
         self.requests = 0
         """Fault bits, which the loop reads at each tick."""
+        self.goal: Floats | None = None
+        """The loop reads this too."""
+        self.goals: Goals | None = None
+        """The deployed task's."""
+
+    def aim(self, *goal: float) -> None:
+        """Give the running policy a new goal. One that it was not trained for raises InputError."""
+        if not self.goals:
+            raise InputError("no policy whose task has a goal is running.")
+        self.goal = self.goals.accept(goal)
 
     def stop(self) -> None:
         """Take the robot's stop action."""

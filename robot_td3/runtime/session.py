@@ -1,13 +1,14 @@
 """One opening of a port: the handshake, the checks, the user's consent, the log and the guardian."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from robot_td3.arrays import Floats
 from robot_td3.clock import SystemClock
 from robot_td3.episodes.writer import LogWriter, fresh_log_path
 from robot_td3.errors import InputError, RunError
@@ -15,14 +16,14 @@ from robot_td3.hardware.driver import Driver
 from robot_td3.hardware.port import Port, SerialPort
 from robot_td3.pipeline import Pipeline
 from robot_td3.policy import Policy
+from robot_td3.referee import HardLimits, Referee
 from robot_td3.rig import load_rig
 from robot_td3.runtime.arming import Preflight
 from robot_td3.runtime.guardian import Guardian
-from robot_td3.runtime.loop import Loop, Run
+from robot_td3.runtime.loop import Loop, Run, Tick
 from robot_td3.runtime.operator import Operator
 from robot_td3.runtime.terminal import Terminal
 from robot_td3.safety.faults import Fault, Mode
-from robot_td3.task import Referee
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,20 +48,31 @@ class Session:
     loop: Loop
     preflight: Preflight
     referee: Referee
+    limits: HardLimits
     log: LogWriter
     operator: Operator
     dry_run: bool
 
-    def run(self, policy: Policy, seconds: float | None, keep_ticks: int, finale: Fault) -> Run:
+    def run(
+        self, policy: Policy, seconds: float | None, keep_ticks: int, finale: Fault, goals: Iterable[Floats]
+    ) -> Run:
         first = self.preflight.any_reading() if self.dry_run else self.preflight.await_start()
-        return self.loop.run(policy.propose, first, seconds, keep_ticks=keep_ticks, finale=finale)
+        return self.loop.run(
+            policy.propose, first, seconds, keep_ticks=keep_ticks, finale=finale, goals=goals
+        )
+
+    def measures(self, ticks: Sequence[Tick]) -> Floats:
+        """What the referee judges, by the sensors: one row a tick."""
+        return np.concatenate(
+            [self.referee.measures(t.estimate.position, t.estimate.velocity, t.goal) for t in ticks]
+        )
 
     def status(self) -> str:
         run = self.loop.current
         if run.latest is None or run.latest.decision.mode[0] == Mode.STOPPED:
             return "disarmed"
         estimate = run.latest.estimate
-        margin = float(np.min(self.referee.margin(estimate.position, estimate.velocity)))
+        margin = float(np.min(self.limits.margin(estimate.position, estimate.velocity)))
         return (
             f"{Mode(run.latest.decision.mode[0]).name.lower():8}  {run.timing.rate_hz:.2f} Hz  "
             f"{run.timing.missed_ticks} missed  round trip {run.latest.round_trip_s * 1e3:.1f} ms  "
@@ -75,6 +87,7 @@ def open_session(policy: Policy, port: str | Port, options: PortOptions) -> Iter
     rig = load_rig(Path(options.rig) if options.rig else None, options.overrides)
     safety = rig.tighten(config, options.rig or "--set")
     Pipeline(policy.setup, 1, safety)
+    referee, limits = Referee(config, policy.setup.plugin), HardLimits(safety, config.layout)
     log_path = Path(options.log or fresh_log_path(config.name))
     if os.path.lexists(log_path):
         raise InputError(f"{log_path}: this file exists, and a log never overwrites. Choose another --log.")
@@ -97,9 +110,7 @@ def open_session(policy: Policy, port: str | Port, options: PortOptions) -> Iter
             if not guardian.alive:
                 raise RunError("the guardian process did not start. Nothing has moved.")
         loop = Loop(robot, policy.setup, safety, log, operator, guardian, dry_run=options.dry_run)
-        yield Session(
-            loop, preflight, Referee(config.task, safety, config.layout), log, operator, options.dry_run
-        )
+        yield Session(loop, preflight, referee, limits, log, operator, options.dry_run)
 
 
 def _confirm(operator: Operator, robot: str, port: str) -> None:

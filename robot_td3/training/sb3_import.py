@@ -7,7 +7,7 @@ import pickle
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from robot_td3.evaluation.preparation import load_setup
 from robot_td3.files import MIB, read_limited, write_new
 from robot_td3.policy import Policy
 from robot_td3.settings import validate
-from robot_td3.task import ObservationTerm
+from robot_td3.task import TaskSettings
 from robot_td3.training.inert_pickle import Record, load_array, load_state
 
 MAX_MODEL_BYTES = 256 * MIB
@@ -56,9 +56,10 @@ def import_sb3(
     *,
     normalizer: str | Path | None = None,
     overrides: Iterable[str] = (),
+    plugin: Path | None = None,
 ) -> Path:
     """`model` is a TD3, DDPG, SAC or PPO zip, and `normalizer` what `VecNormalize.save` wrote."""
-    setup = load_setup(config, overrides)
+    setup = load_setup(config, overrides, plugin)
     with _reading(model, "a Stable-Baselines3 model"):
         about, tensors = _open(Path(model))
         weights, biases, form = _network(model, about, tensors)
@@ -72,7 +73,7 @@ def import_sb3(
     if normalizer and (statistics := _statistics(Path(normalizer), sizes[0])):
         mean, std, form["input_clip"] = statistics
     with _reading(model, "a Stable-Baselines3 model"):
-        normalized = _saw_normalized(about, setup.config.task.observe)
+        normalized = _saw_normalized(about, setup.config.task)
     if normalized not in (None, "input_clip" in form):
         raise InputError(
             f"{model}: it was trained under VecNormalize. Give that file with --normalizer."
@@ -142,15 +143,14 @@ def _statistics(path: Path, size: int) -> tuple[Floats, Floats, float] | None:
         return mean, np.sqrt(variance + _number(state["epsilon"])), _number(state["clip_obs"])
 
 
-def _saw_normalized(about: Mapping[str, Any], terms: Sequence[ObservationTerm]) -> bool | None:
+def _saw_normalized(about: Mapping[str, Any], task: TaskSettings) -> bool | None:
     """SB3 does not record it, but normalizing moves a sine and its cosine off their circle."""
     if about.get("_last_original_obs") is None:
         return False
-    last, column = load_array(base64.b64decode(about["_last_obs"][":serialized:"])), 0
-    for term in terms:
-        if term.term == "angle":
+    last = load_array(base64.b64decode(about["_last_obs"][":serialized:"]))
+    for column, (term, _, part) in enumerate(task.observed()):
+        if part == "sin":
             return bool(abs(np.hypot(*last[column : column + 2]) * term.unit - 1) > 1e-5)
-        column += len(term.names())
     return None
 
 

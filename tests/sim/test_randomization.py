@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from robot_td3.config import load_config
 from robot_td3.sim.delay import DelayLine
+from robot_td3.sim.ranges import quantile
 from robot_td3.sim.simulator import Simulator
 
 FURUTA = load_config("furuta")
@@ -30,7 +32,7 @@ def test_each_parameter_fills_its_range():
             (1e-4, 5e-4): motors["viscous"][:, 0],
             (1e-5, 6e-5): motors["viscous"][:, 1],
             (0.85, 1.15): motors["strength"],
-            (8.4 * 0.85, 8.4 * 1.15): motors["resistance"],
+            (8.4 * 0.85, 8.4 * 1.15): motors["resistance_ohm"],
             (-0.01, 0.01): sensors["zero"][:, 1],
             (-0.3, 0.3): robots.state[:, 0, 0],
             (-0.1, 0.1): robots.state[:, 1, 0],
@@ -41,6 +43,29 @@ def test_each_parameter_fills_its_range():
             [low, (low + high) / 2, high], abs=(high - low) / 12
         )
         assert low <= values.min() <= values.max() <= high
+
+
+@pytest.mark.parametrize(
+    ("written", "distribution"),
+    [
+        ("[1e-5, 1e-3, 'Log-Uniform']", stats.loguniform(1e-5, 1e-3)),
+        ("[1e-4, 7e-4, 'normal']", stats.truncnorm(-3, 3, 4e-4, 1e-4)),
+        ("{value = 2e-4, scale = [0.5, 2]}", stats.uniform(1e-4, 3e-4)),
+        ("{value = 2e-4, scale = [0.5, 2, 'log-uniform']}", stats.loguniform(1e-4, 4e-4)),
+    ],
+)
+def test_each_distribution_has_scipy_s_quantiles(written, distribution):
+    spread = load_config("furuta", [f"sim.joints.arm.viscous={written}"]).sim.joints["arm"].viscous
+    shares = np.linspace(0, 1, 21)
+    assert [quantile(spread, share) for share in shares] == pytest.approx(distribution.ppf(shares))
+
+
+def test_the_supervisor_allows_for_the_worst_of_every_range():
+    motor = ["constant=[0.02, 0.06]", "resistance_ohm=[6, 10]", "strength=[0.9, 1.1]"]
+    config = load_config(
+        "furuta", [*(f"sim.motors.motor.{each}" for each in motor), "sim.links.arm.mass_scale=2"]
+    )
+    assert config.sim.weakest("motor") == pytest.approx(0.5 * 0.8 * 0.9 / 2)
 
 
 def test_readings_are_whole_counts_and_one_in_a_hundred_is_lost_whole():

@@ -4,14 +4,7 @@ import pytest
 
 from robot_td3.sim.urdf import parse_urdf
 from robot_td3.sim.world import make_world
-from tests.robots import SLIDER_URDF
-
-INERTIAL = """<inertial><origin xyz="0.1 0.02 -0.05" rpy="0.3 -0.2 0.9"/><mass value="0.4"/>
-<inertia ixx="3e-3" iyy="4e-3" izz="5e-3" ixy="5e-4" ixz="-3e-4" iyz="2e-4"/></inertial>"""
-JOINT = """<joint name="{0}" type="{1}"><parent link="{2}"/><child link="{0}"/>
-<origin xyz="0.1 0.2 0.05" rpy="0.5 0.4 -0.7"/><axis xyz="0 0.6 0.8"/></joint><link name="{0}">{3}</link>"""
-CHAIN = [("a", "continuous", "base"), ("b", "fixed", "a"), ("c", "prismatic", "b"), ("d", "continuous", "a")]
-CROOKED = f'<robot name="x"><link name="base"/>{"".join(JOINT.format(*j, INERTIAL) for j in CHAIN)}</robot>'
+from tests.robots import CROOKED, SLIDER_URDF
 
 
 @pytest.mark.parametrize("engine", ["pybullet", "mujoco"])
@@ -37,7 +30,7 @@ def test_a_branched_robot_with_turned_frames_falls_as_with_mujoco_s_own_urdf_rea
         ('<mass value="0.5"/>', "", "'cart' needs an <inertial>"),
         ('ixx="1e-3"', 'ixx="-1e-3"', "positive mass and inertia"),
         ('value="0.5"', 'value="0,5"', "value='0,5' must be 1 finite number"),
-        ('value="0.5"', 'value="${mass}"', "must be 1 finite number"),
+        ('value="0.5"', 'value="${mass}"', "unexpanded xacro"),
         ('xyz="1 0 0"', 'xyz="0 0 0"', "axis of the URDF's joint 'cart' has no length"),
         ("prismatic", "floating", "must be fixed, revolute"),
         ('<parent link="rail"/>', '<parent link="Rail"/>', "parent of the URDF's joint 'cart'"),

@@ -1,0 +1,77 @@
+"""Scores motion. Arrays end in (robot, sensor): the simulator's true state, or estimates on a port."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from robot_td3.arrays import Bools, Floats
+from robot_td3.config import RobotConfig
+from robot_td3.plugins import Quantities
+from robot_td3.safety.layout import Layout
+from robot_td3.safety.settings import SafetySettings
+
+
+class HardLimits:
+    def __init__(self, safety: SafetySettings, layout: Layout) -> None:
+        limits = [safety.sensor(sensor.name) for sensor in layout.sensors]
+        self._low, self._high, self._speed = np.array([(*each.bounds, each.speed_bound) for each in limits]).T
+        self.limited = np.isfinite([self._low, self._high, self._speed]).any(axis=0)
+
+    def margin(self, position: Floats, velocity: Floats) -> Floats:
+        """For each sensor, the distance to its nearest hard limit; negative once one is crossed."""
+        room = np.minimum(self._high - position, position - self._low)
+        margin: Floats = np.minimum(room, self._speed - np.abs(velocity))
+        return margin
+
+
+class Referee:
+    """Rewards and success are judged on `measures`."""
+
+    def __init__(self, config: RobotConfig, plugin: Path | None = None) -> None:
+        task, layout = config.task, config.layout
+        self._goals, self._takeover_reward = config.goals, task.takeover_reward
+        self._quantities = Quantities(plugin, task.quantities, layout) if task.quantities else None
+        measures = task.subjects(task.success[0], layout)
+        sizes = [0, len(measures), len(layout.sensors), len(layout.sensors), len(layout.commands)]
+        first = dict(zip(("near", "slow", "clear", "gentle", "smooth"), np.cumsum(sizes), strict=True))
+        self._terms = [first.get(t.term, 0) + task.subjects(t, layout).index(t.of) for t in task.reward]
+        self._target, self._width, self._weight = np.array(
+            [(t.target, t.width, t.weight) for t in task.reward]
+        ).T
+        self._facing = np.array([term.term == "facing" for term in task.reward])
+        self._floor = np.array([0.0 if term.term == "clear" else -np.inf for term in task.reward])
+        self._conditions = [measures.index(each.of) for each in task.success]
+        self._wanted, self._tolerance = np.array([(each.target, each.tolerance) for each in task.success]).T
+        self._turn = np.array([math.tau * each.any_turn for each in task.success])
+
+    def measures(self, position: Floats, velocity: Floats, goal: Floats | None) -> Floats:
+        """The positions, then the distance to the goal, then the user's quantities."""
+        more = []
+        if self._goals and goal is not None:
+            more.append(np.linalg.norm(goal - self._goals.locate(position), axis=-1, keepdims=True))
+        if self._quantities:
+            more.append(self._quantities(position, velocity, goal))
+        return np.concatenate([position, *more], axis=-1) if more else position
+
+    def reward(
+        self,
+        measures: Floats,
+        velocity: Floats,
+        overshoot: Floats,
+        sent: Floats,
+        last: Floats,
+        takeover: Bools,
+    ) -> Floats:
+        quantities = np.concatenate([measures, velocity, overshoot, sent, sent - last], axis=1)
+        error = np.maximum(quantities.take(self._terms, axis=1) - self._target, self._floor)
+        facing = (0.5 + 0.5 * np.cos(error)) ** self._width**-2
+        score = np.where(self._facing, facing, 1 / (1 + (error / self._width) ** 2))
+        reward: Floats = np.multiply.reduce(1 - self._weight * (1 - score), axis=1)
+        return np.where(takeover, reward * self._takeover_reward, reward)
+
+    def on_target(self, measures: Floats) -> Bools:
+        error = measures[..., self._conditions] - self._wanted
+        error -= self._turn * np.rint(error / math.tau)
+        inside: Bools = np.logical_and.reduce(np.abs(error) <= self._tolerance, axis=-1)
+        return inside

@@ -1,0 +1,71 @@
+"""Rotor inertia and backlash, which PyBullet lacks, for either engine.
+
+Each rotor is simulated here, as the joint sees it. It takes the motor's torque and the joint's friction, and
+drives the joint through a contact that is as stiff as the step allows: it yields by the step squared, times
+twice the acceleration that it prevents.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robot_td3.sim.kinematics import Kinematics
+from robot_td3.sim.urdf import Floats, Link
+
+# The shares of an overlap, and of its speed, that one step removes. Stable if the inertia is off by half.
+_STIFFNESS, _DAMPING = 0.5, 0.75
+_FRESH_S = 0.02
+"""How long one mass matrix serves."""
+_OPEN = 1e12
+"""The compliance of gears that do not touch."""
+
+
+class Gears:
+    def __init__(self, links: Sequence[Link], joints: Sequence[int], count: int, step_s: float) -> None:
+        self.joints = list(joints)
+        self._kinematics, self._step_s = Kinematics(links), step_s
+        self._mass_scale = np.ones((count, len(links)))
+        self._inertia, self._gap, self._dry = np.ones((3, count, len(joints)))
+        self._position, self._speed = np.zeros((2, count, len(joints)))
+        self._compliance = np.zeros((count, len(joints), len(joints)))
+        self._eye = np.eye(len(joints))
+        self._age_s = np.full(count, np.inf)
+
+    def configure(self, row: int, mass_scale: Floats, inertia: Floats, backlash: Floats, dry: Floats) -> None:
+        """All but `mass_scale` have one value for each moving joint."""
+        self._mass_scale[row], self._inertia[row] = mass_scale, inertia[self.joints]
+        self._gap[row], self._dry[row] = backlash[self.joints] / 2, dry[self.joints]
+
+    def place(self, row: int, state: Floats) -> None:
+        self._position[row], self._speed[row] = state[self.joints].T
+        self._age_s[row] = np.inf
+
+    def as_motors_feel(self, state: Floats) -> Floats:
+        """The joints' positions, where a servo measures, with the rotors' speeds."""
+        felt = state.copy()
+        felt[:, self.joints, 1] = self._speed
+        return felt
+
+    def transmit(self, torques: Floats, state: Floats) -> Floats:
+        """Step the rotors under these torques, and put what reaches the joints in their place."""
+        step_s, joints = self._step_s, self.joints
+        if (stale := self._age_s > _FRESH_S - step_s / 2).any():
+            inertia = self._kinematics.inertia(state[stale, :, 0], self._mass_scale[stale])
+            self._compliance[stale] = np.linalg.inv(inertia)[:, joints][:, :, joints]
+            self._compliance[stale] += self._eye / self._inertia[stale, None]
+            self._age_s[stale] = 0.0
+        self._age_s += step_s
+
+        lead, closing = self._position - state[:, joints, 0], self._speed - state[:, joints, 1]
+        overlap = lead - np.minimum(np.maximum(lead, -self._gap), self._gap)
+        touching = np.abs(lead) >= self._gap
+        wanted = touching * (_STIFFNESS * overlap / step_s + _DAMPING * closing) / step_s
+        compliance = self._compliance + self._eye * (_OPEN * ~touching)[:, None]
+        passed = np.linalg.solve(compliance, wanted[..., None])[..., 0]
+
+        speed = self._speed + (torques[:, joints] - passed) * step_s / self._inertia
+        grip = self._dry * step_s / self._inertia
+        self._speed = speed - np.minimum(np.maximum(speed, -grip), grip)
+        self._position += self._speed * step_s
+        torques[:, joints] = passed
+        return torques

@@ -1,0 +1,71 @@
+"""Where a robot's links are in a pose, and the inertia and weight that its joints feel there. NumPy only.
+
+A pose ends in one value for each moving joint, and may have any axes before that.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robot_td3.sim.urdf import GRAVITY, Floats, Link, cross_matrix
+
+
+class Kinematics:
+    def __init__(self, links: Sequence[Link]) -> None:
+        self._links = links
+        self._moving = [index for index, link in enumerate(links) if link.moves]
+        self._spread = np.eye(len(links))[self._moving]
+        # A link's place in its parent is a sum of four matrices, times 1, sin q, 1 - cos q and q.
+        self._terms = np.zeros((len(links), 4, 4, 4))
+        self.carries = np.zeros((len(links), len(self._moving)), np.bool_)
+        """(link, joint): whether the joint moves the link."""
+        for index, (link, terms) in enumerate(zip(links, self._terms, strict=True)):
+            terms[0, :3, :3], terms[0, :, 3] = link.turn, [*link.xyz, 1.0]
+            if link.kind == "prismatic":
+                terms[3, :3, 3] = link.turn @ link.axis
+            elif link.moves:
+                cross = cross_matrix(link.axis)
+                terms[1:3, :3, :3] = link.turn @ cross, link.turn @ cross @ cross
+            self.carries[index] = self._spread[:, index] + (link.parent >= 0) * self.carries[link.parent]
+        self._axes = np.array([links[index].axis for index in self._moving])
+        self._slides = np.array([[links[index].kind == "prismatic"] for index in self._moving])
+        self._centres = np.array([[*link.centre_m, 1.0] for link in links])
+        self._masses = np.array([link.mass_kg for link in links])
+        self._inertias = np.array([link.inertia for link in links])
+
+    def frames(self, pose: Floats) -> Floats:
+        """(..., link, 4, 4): from each link's coordinates to the base's."""
+        q = (pose @ self._spread)[..., None]
+        weights = np.stack([np.ones_like(q), np.sin(q), 1 - np.cos(q), q], axis=-1)
+        frames: Floats = (weights @ self._terms.reshape(-1, 4, 16)).reshape(*q.shape[:-1], 4, 4)
+        for index, link in enumerate(self._links):
+            if link.parent >= 0:
+                frames[..., index, :, :] = frames[..., link.parent, :, :] @ frames[..., index, :, :]
+        return frames
+
+    def point(self, pose: Floats, link: int, xyz: Sequence[float]) -> Floats:
+        """(..., 3): where a point of this link is."""
+        point: Floats = self.frames(pose)[..., link, :3, :] @ [*xyz, 1.0]
+        return point
+
+    def inertia(self, pose: Floats, mass_scale: Floats | float = 1.0) -> Floats:
+        """(..., joint, joint): the mass matrix. `mass_scale` is (..., link)."""
+        frames = self.frames(pose)
+        linear, angular = self._jacobians(frames)
+        own = angular @ frames[..., :3, :3]
+        each = self._masses[:, None, None] * linear @ linear.swapaxes(-1, -2)
+        each += own @ self._inertias @ own.swapaxes(-1, -2)
+        inertia: Floats = (each * np.asarray(mass_scale)[..., None, None]).sum(axis=-3)
+        return inertia
+
+    def weight(self, pose: Floats) -> Floats:
+        """(..., joint): the torques that hold the pose against gravity."""
+        torques: Floats = GRAVITY * self._masses @ self._jacobians(self.frames(pose))[0][..., 2]
+        return torques
+
+    def _jacobians(self, frames: Floats) -> tuple[Floats, Floats]:
+        """(..., link, joint, 3): how fast each link's centre moves, and the link turns, with each joint."""
+        joints = frames[..., None, self._moving, :3, :]
+        axes = (joints[..., :3] @ self._axes[:, :, None])[..., 0] * self.carries[:, :, None]
+        centres = (frames[..., :3, :] @ self._centres[:, :, None]).swapaxes(-1, -2)
+        return np.where(self._slides, axes, np.cross(axes, centres - joints[..., 3])), axes * ~self._slides
