@@ -64,7 +64,7 @@ def test_a_slightly_changed_policy_gives_mismatches(log, trained, tmp_path):
 
 
 def test_a_policy_for_another_robot_is_refused(log, tmp_path):
-    with pytest.raises(InputError, match="other sensors or motors"):
+    with pytest.raises(InputError, match="other sensors, motors or goals"):
         replay(log, saved(constant_policy(config=slider(tmp_path, "torque")), tmp_path))
 
 
