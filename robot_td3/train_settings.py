@@ -54,16 +54,14 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
         "critic_learning_rate": 1.5e-3,
         "discount": 0.98,
         "tau": 0.02,
-        "average_updates": 4_000,
+        "average_updates": 1_000,
         "target_critics": 1,
         "exploration_noise": 0.45,
         "ou_theta": 0.5,
         "decay_steps": 0,
-        "exploration_noise_decay": 0.65,
+        "exploration_noise_decay": 0.8,
         "learning_rate_decay": 0.9,
-        "impatience_decay": 0.55,
-        "buffer_steps": 250_000,
-        "validate_every_steps": 12_500,
+        "validate_every_steps": 25_000,
     },
     "paper": _PAPER,
     "ddpg": _PAPER | {"critics": 1, "policy_delay": 1, "target_noise": 0.0},
@@ -144,15 +142,13 @@ class TrainSettings(Settings):
     """The part of itself that Ornstein-Uhlenbeck noise forgets each step."""
 
     decay_steps: int = Field(80_000, ge=0)
-    """Steps over which the next four decay, linearly. 0 means the whole budget."""
+    """Steps over which the next three decay, linearly. 0 means the whole budget."""
     exploration_noise_decay: Fraction = 0.75
     """The part of the exploration noise that is gone by then."""
     target_noise_decay: Fraction = 0.0
     """The part of the target noise that is gone by then."""
     learning_rate_decay: Fraction = 0.85
     """The part of both learning rates that is gone by then."""
-    impatience_decay: float = Field(0.0, ge=0, lt=1)
-    """The part of 1 - discount that is gone by then. Short horizons learn sooner, long ones fall less."""
 
     normalize_observations: bool = True
     """Scale each input by its running mean and deviation."""

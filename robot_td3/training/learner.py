@@ -1,6 +1,5 @@
 """The learner: takes in experience, draws batches, runs the update on an engine, and gives out actors."""
 
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -71,13 +70,6 @@ class Learner:
             mean = np.concatenate([self.normalizer.mean, np.zeros(between), self.normalizer.mean])
             scale = 1 / np.concatenate([self.normalizer.std, np.ones(between), self.normalizer.std])
             rows.sub_(self._tensor(mean)).mul_(self._tensor(scale))
-        if settings.impatience_decay and settings.discount:
-            # Rewards shrink as the horizon grows, so that the critics' estimates keep their size.
-            left = settings.remaining(settings.impatience_decay, env_steps)
-            rows[..., layout.reward_column] *= left
-            rows[..., layout.reward_column + 1] **= math.log(
-                1 - left * (1 - settings.discount), settings.discount
-            )
         noise = torch.randn((*shape, layout.action_size), generator=self._generator, device=device)
         noise *= settings.target_noise * settings.remaining(settings.target_noise_decay, env_steps)
         order = torch.rand((cycles, settings.critics), generator=self._generator, device=device).argsort()

@@ -99,18 +99,6 @@ def test_only_states_are_normalized():
     assert rows.std(0).tolist() == pytest.approx([1, 2, 2, 2, 1], abs=0.2)
 
 
-@pytest.mark.parametrize(
-    ("env_steps", "reward", "discount"), [(0, 1, 0.9), (50, 0.6, 0.94), (999, 0.2, 0.98)]
-)
-def test_the_horizon_grows_and_a_steady_reward_keeps_its_value(env_steps, reward, discount):
-    settings = TrainSettings(discount=0.9, impatience_decay=0.8, decay_steps=100)
-    learner = Learner(settings, Layout(1, 1), Plan.choose(settings, "cpu"), seed=0)
-    learner.remember(np.array([[0, 0, 1, stored, 0] for stored in (0, 0.9**3, 0.9)], np.float32))
-    rows = learner.draw(1, env_steps, 0).rows[0]
-    assert rows[:, 2].unique().tolist() == pytest.approx([reward])
-    assert rows[:, 3].unique().tolist() == pytest.approx([0, discount**3, discount])
-
-
 def test_the_numpy_actor_matches_torch():
     learner = filled_learner(Layout(3, 2), actor_layers=(16, 8), normalize_observations=True)
     observations = np.random.default_rng(1).normal(3.0, 4.0, (50, 3))
