@@ -3,9 +3,10 @@
 python -m benchmarks.loop
 """
 
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -59,7 +60,19 @@ class TimedPort(SerialPort):
         super().write(data)
 
 
-def run(rate_hz: float, seconds: float) -> tuple[Deployment, float]:
+@contextmanager
+def own_core(emulator_pid: int) -> Iterator[None]:
+    """A device has its own processor. Left alone, Linux makes the emulator and the loop take turns on one."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(emulator_pid, {max(cores)})
+    os.sched_setaffinity(0, cores - {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def run(rate_hz: float, seconds: float, *, apart: bool = False) -> tuple[Deployment, float]:
     """Returns the deployment, and the median work in a tick in µs."""
     with TemporaryDirectory() as folder:
         path, policy = resting_policy(Path(folder), rate_hz)
@@ -68,7 +81,8 @@ def run(rate_hz: float, seconds: float) -> tuple[Deployment, float]:
                 log=Path(folder, "log.mcap"), overrides=[f"baud={BAUD}"], yes=True, operator=Operator()
             )
             port = TimedPort(emulator.path)
-            result = deploy(path, port, seconds=seconds, options=options)
+            with own_core(emulator.pid) if apart else nullcontext():
+                result = deploy(path, port, seconds=seconds, options=options)
     if result.error:
         raise SystemExit(result.error)
     return result, float(np.median(port.work_s) * 1e6)
@@ -102,9 +116,9 @@ def sb3_in_the_loop(times_s: list[float]) -> Iterator[None]:
 
 
 def timing(result: Deployment) -> dict[str, float]:
-    return {
-        name: getattr(result, name) for name in ("ticks", "missed_ticks", "rate_hz", "period_error_p99_us")
-    }
+    names = ("ticks", "missed_ticks", "rate_hz", "period_error_p99_us")
+    share = result.missed_ticks / (result.ticks + result.missed_ticks)
+    return {name: getattr(result, name) for name in names} | {"missed_share": share}
 
 
 def main() -> None:
@@ -116,6 +130,7 @@ def main() -> None:
     with mock.patch("robot_td3.runtime.loop.Ticker", PeerTicker):
         peer, _ = run(200, seconds)
     fast, _ = run(1000, seconds)
+    apart = run(1000, seconds, apart=True)[0] if hasattr(os, "sched_setaffinity") else None
     predict_s: list[float] = []
     with sb3_in_the_loop(predict_s):
         run(200, seconds)
@@ -125,7 +140,8 @@ def main() -> None:
             "200 Hz": timing(ours),
             "200 Hz, paced by loop-rate-limiters": timing(peer),
             "p99 ratio": ours.period_error_p99_us / peer.period_error_p99_us,
-            "1 kHz": timing(fast) | {"missed_share": fast.missed_ticks / (fast.ticks + fast.missed_ticks)},
+            "1 kHz": timing(fast),
+            "1 kHz, emulator on its own core": apart and timing(apart),
             "bytes in to bytes out, median µs": work_us,
             "SB3 predict, median µs": predict_us,
             "work ratio": work_us / predict_us,
