@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Not 3.15 yet: ONNX Runtime, lz4 and conda-forge's PyBullet have no builds for it.
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
@@ -23,7 +24,7 @@ mutation: $(VENV)/has-benchmarks
 benchmarks: $(VENV)/has-benchmarks
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "robot-td3 needs Python 3.11 or later: make PYTHON=python3.11")'
+	@command -v $(PYTHON) >/dev/null || { echo 'There is no $(PYTHON). Install it, or name yours: make PYTHON=python3' >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python

@@ -4,9 +4,9 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.11
+  - python=3.14
   - pybullet
   - pip
   - pip:
-      - torch==2.13.0
+      - torch==2.16.0
       - --editable=.[train]

@@ -92,7 +92,7 @@ class Actor:
         return tensors
 
     @classmethod
-    def from_tensors(cls, tensors: Mapping[str, NDArray[Any]], form: Form | None = None) -> "Actor":
+    def from_tensors(cls, tensors: Mapping[str, NDArray[Any]], form: Form | None = None) -> Actor:
         layers = range(sum(name.startswith("actor.") for name in tensors) // 2)
         return cls(
             [tensors[f"actor.{index}.weight"] for index in layers],

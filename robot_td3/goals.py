@@ -86,6 +86,6 @@ class Goals:
     def _at(self, shares: Floats) -> Floats:
         position = np.tile(self._home, (len(shares), 1))
         position[:, self._posed] = [
-            list(map(quantile, self._settings.pose.values(), row)) for row in shares.tolist()
+            list(map(quantile, self._settings.pose.values(), row, strict=True)) for row in shares.tolist()
         ]
         return self.locate(position)

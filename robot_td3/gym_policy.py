@@ -47,7 +47,7 @@ class GymPolicy:
         write_atomically(path, PolicyFile(header, tensors).to_bytes())
 
     @classmethod
-    def read(cls, path: Path | str) -> "GymPolicy":
+    def read(cls, path: Path | str) -> GymPolicy:
         file = PolicyFile.read(Path(path))
         if file.header.get("kind") != KIND:
             raise InputError(f"{path}: this is not the policy of a Gymnasium env.")

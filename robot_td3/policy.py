@@ -80,7 +80,7 @@ class Policy:
         write_atomically(path, self.to_bytes())
 
     @classmethod
-    def from_file(cls, file: PolicyFile, source: object, plugin: Path | None = None) -> "Policy":
+    def from_file(cls, file: PolicyFile, source: object, plugin: Path | None = None) -> Policy:
         """Check the config, the actor's size, and that the sample readings give the sample commands."""
         if file.header.get("kind") != "robot":
             raise InputError(f"{source}: this policy is for a Gymnasium env, and can drive no robot.")

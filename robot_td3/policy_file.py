@@ -40,7 +40,7 @@ class PolicyFile:
         return safetensors.numpy.save(tensors, {_KEY: json.dumps(envelope)})
 
     @classmethod
-    def from_bytes(cls, data: bytes, source: object) -> "PolicyFile":
+    def from_bytes(cls, data: bytes, source: object) -> PolicyFile:
         remedy = "Copy it again, or train a new one."
         try:
             tensors = safetensors.numpy.load(data)
@@ -59,5 +59,5 @@ class PolicyFile:
         return file
 
     @classmethod
-    def read(cls, path: Path) -> "PolicyFile":
+    def read(cls, path: Path) -> PolicyFile:
         return cls.from_bytes(read_limited(path, "policy", MAX_POLICY_BYTES), path)

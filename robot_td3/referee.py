@@ -1,6 +1,7 @@
 """Scores motion. Arrays end in (robot, sensor): the simulator's true state, or estimates on a port."""
 
 import math
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ class Referee:
         self._quantities = Quantities(plugin, task.quantities, layout) if task.quantities else None
         measures = task.subjects(task.success[0], layout)
         sizes = [0, len(measures), len(layout.sensors), len(layout.sensors), len(layout.commands)]
-        first = dict(zip(("near", "slow", "clear", "gentle", "smooth"), np.cumsum(sizes), strict=True))
+        first = dict(zip(("near", "slow", "clear", "gentle", "smooth"), accumulate(sizes), strict=True))
         self._terms = [first.get(t.term, 0) + task.subjects(t, layout).index(t.of) for t in task.reward]
         self._target, self._width, self._weight = np.array(
             [(t.target, t.width, t.weight) for t in task.reward]

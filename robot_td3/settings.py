@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -18,7 +18,6 @@ MAX_DEPTH = 16
 _LONG_KEY = re.compile(
     rf"(?:\.\s*+[\w\"'-]++\s*+){{{MAX_DEPTH}}}"
 )  # tomllib takes quadratic time over these.
-ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -68,7 +67,7 @@ def with_overrides(table: Mapping[str, Any], overrides: Iterable[str]) -> dict[s
             raise InputError(f"--set {override}: write it as section.key=value.")
         try:
             value = tomllib.loads(f"value = {text}")["value"]
-        except (tomllib.TOMLDecodeError, RecursionError):
+        except tomllib.TOMLDecodeError, RecursionError:
             value = text.strip()  # A word needs no quotes, which the shell would remove anyway.
         *parents, last = path.strip().split(".")
         node: Any = result
@@ -82,7 +81,7 @@ def with_overrides(table: Mapping[str, Any], overrides: Iterable[str]) -> dict[s
     return result
 
 
-def validate(model: type[ModelT], table: Any, source: object) -> ModelT:
+def validate[ModelT: BaseModel](model: type[ModelT], table: Any, source: object) -> ModelT:
     """Build `model` from `table`, or raise one message that names `source` and each bad field."""
     try:
         return model.model_validate(table)

@@ -66,7 +66,7 @@ def survey(urdf: str, tool: str | None = None) -> Survey:
     tool_xyz = (2 * links[tool_index].centre_m * links[tool_index].moves).tolist()
 
     home, reach = np.array([_travel(joints[name]) for name in driven]).T
-    shares = np.random.default_rng(0).choice([-1.0, 0.0, 1.0], (_POSES, len(driven)))
+    shares = np.random.default_rng(0).choice(np.array([-1.0, 0.0, 1.0]), (_POSES, len(driven)))
     reach = _above_the_base(kinematics, tool_index, tool_xyz, home, reach, shares)
     poses = home + reach * shares
     points = kinematics.point(np.vstack([home, poses]), tool_index, tool_xyz)

@@ -118,6 +118,6 @@ class Estimate:
     """Since the previous tick."""
 
     @classmethod
-    def at_rest(cls, position: Floats) -> "Estimate":
+    def at_rest(cls, position: Floats) -> Estimate:
         still, no_time = np.zeros_like(position), np.zeros((len(position), 1))
         return cls(position, still, still, no_time, no_time, no_time)

@@ -33,7 +33,7 @@ class Parameters:
         """Without a generator, take the median of each range."""
         size = len(self._ranges)
         shares = [0.5] * size if generator is None else generator.random(size).tolist()
-        self._values[row] = list(map(quantile, self._ranges, shares))
+        self._values[row] = list(map(quantile, self._ranges, shares, strict=True))
 
 
 class Stream:

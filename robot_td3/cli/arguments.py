@@ -60,7 +60,7 @@ def add_port(parser: ArgumentParser, *, required: bool) -> None:
     group.add_argument("--dry-run", action="store_true", help="read and compute, and send no motion")
 
 
-def port_options(arguments: Namespace) -> "PortOptions":
+def port_options(arguments: Namespace) -> PortOptions:
     from robot_td3.runtime.session import PortOptions
 
     names = ("log", "rig", "overrides", "yes", "centred", "dry_run")

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from robot_td3.evaluation.sweep import SweepPoint
 
 
-def describe_evaluation(columns: Mapping[str, "Evaluation"], worst: str) -> str:
+def describe_evaluation(columns: Mapping[str, Evaluation], worst: str) -> str:
     cells = [
         {
             "": title,
@@ -32,7 +32,7 @@ def describe_evaluation(columns: Mapping[str, "Evaluation"], worst: str) -> str:
     return _align([[label, *(column[label] for column in cells)] for label in cells[0]])
 
 
-def describe_hostile(supervised: Mapping[str, "Evaluation"], clipped: Mapping[str, "Evaluation"]) -> str:
+def describe_hostile(supervised: Mapping[str, Evaluation], clipped: Mapping[str, Evaluation]) -> str:
     rows = [["policy", "episodes", "crossed", "least margin", "crossed with clipping alone" * bool(clipped)]]
     for name, result in supervised.items():
         alone = str(clipped[name].violations) if clipped else ""
@@ -40,7 +40,7 @@ def describe_hostile(supervised: Mapping[str, "Evaluation"], clipped: Mapping[st
     return _align(rows)
 
 
-def describe_sweep(points: Sequence["SweepPoint"]) -> str:
+def describe_sweep(points: Sequence[SweepPoint]) -> str:
     headings = {
         -4: "far below",
         -2: "below",
@@ -58,7 +58,7 @@ def describe_sweep(points: Sequence["SweepPoint"]) -> str:
     return table + "\n! marks a crossed hard limit." * any(point.violations for point in points)
 
 
-def describe_fault(result: "FaultResult | None") -> str:
+def describe_fault(result: FaultResult | None) -> str:
     """One line as each result comes, so the widths are fixed. None gives the heading."""
     line = "{:32}{:11}{:>9}{:>9}{:>10}{:>9}"
     if result is None:
@@ -71,10 +71,10 @@ def describe_fault(result: "FaultResult | None") -> str:
     return "\n    ".join([line.format(*cells), *result.failures])
 
 
-def _margin(result: "Evaluation") -> str:
+def _margin(result: Evaluation) -> str:
     return "no limits" if result.least_margin is None else f"{result.least_margin:.3f}"
 
 
 def _align(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
-    return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)

@@ -51,7 +51,7 @@ class Bench:
         self._loop = Loop(robot, policy.setup, config.safety, self, operator, None)
         self._tap()
 
-    def run(self, inject: Callable[["Bench"], None], at_s: float, seconds: float) -> Run:
+    def run(self, inject: Callable[[Bench], None], at_s: float, seconds: float) -> Run:
         """Inject `at_s` after arming, ask for a stop `seconds` later, and let the robot coast afterwards."""
         self._inject, self._at_s = inject, at_s
         run = self._loop.run(lambda seen: self.propose(seen), self._first, at_s + seconds, keep_ticks=1)

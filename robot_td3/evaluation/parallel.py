@@ -3,13 +3,11 @@
 import multiprocessing
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
-
-JobT = TypeVar("JobT")
-ResultT = TypeVar("ResultT")
 
 
-def fan_out(work: Callable[[JobT], ResultT], jobs: Sequence[JobT], processes: int) -> Iterator[ResultT]:
+def fan_out[JobT, ResultT](
+    work: Callable[[JobT], ResultT], jobs: Sequence[JobT], processes: int
+) -> Iterator[ResultT]:
     """Results come in the jobs' order. Above one process, a calling script needs a `__main__` guard."""
     if min(processes, len(jobs)) <= 1:
         yield from map(work, jobs)

@@ -38,7 +38,7 @@ class Lockstep:
         if arrived and self.plugged:
             self.unread += os.write(self._master, arrived)
 
-    def open(self) -> "LockstepPort":
+    def open(self) -> LockstepPort:
         port = LockstepPort(self, SerialPort(os.ttyname(self._slave), self._options.baud))
         self.unread = 0  # Opening a port empties it.
         self.emulator.opened(self._now_s)

@@ -44,7 +44,7 @@ class Info:
         return bytes([self.version, self.sensors, self.commands]) + self.name.encode()
 
     @classmethod
-    def unpack(cls, payload: bytes) -> "Info":
+    def unpack(cls, payload: bytes) -> Info:
         version, sensors, commands = struct.unpack_from("BBB", payload)
         return cls(version, sensors, commands, _text(payload[3:]))
 
@@ -65,7 +65,7 @@ class Channel:
         )
 
     @classmethod
-    def unpack(cls, payload: bytes) -> "Channel":
+    def unpack(cls, payload: bytes) -> Channel:
         flags, low, high = struct.unpack_from("<Bff", payload)
         name, _, unit = _text(payload[9:]).partition(" ")
         return cls(name, unit, bool(flags & 1), low, high)

@@ -46,7 +46,7 @@ class Checkpoint:
             raise RunError(f"{path}: cannot write the checkpoint: {error}.") from error
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         remedy = "Restore it from a copy, or train afresh in another folder."
         try:
             with safe_open(path, "numpy") as file:

@@ -105,7 +105,7 @@ class Plan:
     """For the environments."""
 
     @classmethod
-    def choose(cls, settings: TrainSettings, device: str) -> "Plan":
+    def choose(cls, settings: TrainSettings, device: str) -> Plan:
         place, cores = _device(device), count_cores()
         products = settings.batch_size * sum(Architecture(settings.critic_layers).sizes[::2])
         cpu = place.type == "cpu"

@@ -48,7 +48,7 @@ class GymProblem:
     pool: Pool = field(default_factory=Pool)
 
     @classmethod
-    def find(cls, env_id: str, settings: GymSettings) -> "GymProblem":
+    def find(cls, env_id: str, settings: GymSettings) -> GymProblem:
         spec = find_spec(env_id)
         with closing(make_env(spec, settings.history)) as env:
             return cls(env_id, spec, action_bounds(env.action_space), settings)
@@ -105,7 +105,7 @@ def train_gym(
     resume: bool = False,
     device: str = "cpu",
     progress: bool = True,
-) -> "TrainResult":
+) -> TrainResult:
     """Train on the env `Id` or `module:Id`. Each override is a `train.key=value`. See `fit` for the rest."""
     env_id = env_id.removeprefix("gym:")
     tables = with_overrides({"train": {}}, overrides)

@@ -5,7 +5,7 @@ Each is one step to a `TorchFunctionMode`, so a recording can choose its own ker
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -17,17 +17,15 @@ from robot_td3.arrays import Floats
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-def _kernel(function: _Function) -> _Function:
+def _kernel[F: Callable[..., Any]](function: F) -> F:
     @functools.wraps(function)
     def dispatch(*args: Any) -> Any:
         if torch.overrides.has_torch_function_unary(args[0]):
             return torch.overrides.handle_torch_function(dispatch, args[:1], *args)
         return function(*args)
 
-    return cast(_Function, dispatch)
+    return cast(F, dispatch)
 
 
 def has_fast_bfloat16() -> bool:

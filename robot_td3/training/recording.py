@@ -1,7 +1,7 @@
 """Recording the update's torch calls on a tape, much as a CUDA graph captures them on a GPU."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +11,6 @@ from robot_td3.training.player import Op
 from robot_td3.training.tape import Tape
 from robot_td3.training.td3 import Lanes
 
-_Item = TypeVar("_Item")
 _ELEMENTWISE = {
     op.name.lower(): op for op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MINIMUM, Op.LE, Op.SQRT, Op.TANH)
 }
@@ -27,7 +26,7 @@ class Recording(TorchFunctionMode, Lanes):
         self._tape = tape
         self.count = tape.lanes
 
-    def map(self, function: Callable[[_Item], Tensor], items: Sequence[_Item]) -> list[Tensor]:
+    def map[T](self, function: Callable[[T], Tensor], items: Sequence[T]) -> list[Tensor]:
         results = []
         self._tape.meet()
         for index, item in enumerate(items):

@@ -56,7 +56,7 @@ class Run:
         good = self.folder.best is not None and self.folder.best.good
         return self.counters.env_steps >= self.settings.steps or (good and self.settings.stop_when_good)
 
-    def train(self, metrics: Metrics, bar: "tqdm[Never]", interrupted: Callable[[], bool]) -> None:
+    def train(self, metrics: Metrics, bar: tqdm[Never], interrupted: Callable[[], bool]) -> None:
         settings, counters = self.settings, self.counters
         batches = self._draw_owed()
         while not self.finished and not interrupted():
@@ -129,7 +129,7 @@ class Run:
         self._critic = self.learner.finish(self._updates_in(batches), self.counters.updates)
         self.counters.updates += self._updates_in(batches)
 
-    def _validate(self, metrics: Metrics, bar: "tqdm[Never]") -> None:
+    def _validate(self, metrics: Metrics, bar: tqdm[Never]) -> None:
         actor = self.learner.actor()
         score = self.problem.validate(actor, self.validation_seed)
         self.folder.keep_if_best(self.problem, actor, score)

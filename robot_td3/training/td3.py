@@ -6,7 +6,7 @@ So it keeps no Python state, draws no random numbers and never branches on a ten
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,8 +15,6 @@ from robot_td3.train_settings import TrainSettings
 from robot_td3.training.kernels import adam_step
 from robot_td3.training.networks import Architecture, Network
 from robot_td3.training.transitions import Layout
-
-_Item = TypeVar("_Item")
 
 
 class Model(NamedTuple):
@@ -42,13 +40,13 @@ class State(NamedTuple):
         return {f"{name}.{key}": t for name, model in models.items() for key, t in model._asdict().items()}
 
     @classmethod
-    def of(cls, tensors: Iterable[Tensor]) -> "State":
+    def of(cls, tensors: Iterable[Tensor]) -> State:
         """The inverse of `tensors().values()`."""
         flat, size = list(tensors), len(Model._fields)
         actor, *critics = (Model(*flat[first : first + size]) for first in range(0, len(flat), size))
         return cls(actor, critics)
 
-    def copy(self, device: torch.device | None = None) -> "State":
+    def copy(self, device: torch.device | None = None) -> State:
         return State.of(tensor.to(device, copy=True) for tensor in self.tensors().values())
 
 
@@ -70,7 +68,7 @@ class Lanes:
 
     count = 1
 
-    def map(self, function: Callable[[_Item], Tensor], items: Sequence[_Item]) -> list[Tensor]:
+    def map[T](self, function: Callable[[T], Tensor], items: Sequence[T]) -> list[Tensor]:
         return [function(item) for item in items]
 
     def shares(self, *matrices: Tensor) -> list[Sequence[Tensor]]:

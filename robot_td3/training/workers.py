@@ -12,13 +12,12 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
 from robot_td3.errors import InputError, RunError
 
-_Result = TypeVar("_Result")
 _ONE_PROCESS = "Set train.processes=1 to keep every environment in this process."
 
 
@@ -34,7 +33,7 @@ class Pool:
         self._processes = processes or min(count_cores(), 8)
         self._workers: list[Worker] = []
 
-    def play(self, episodes: Callable[[range], list[_Result]], seeds: range, least: int = 1) -> list[_Result]:
+    def play[T](self, episodes: Callable[[range], list[T]], seeds: range, least: int = 1) -> list[T]:
         """`episodes(seeds)`, shared out in runs of at least `least` seeds."""
         count = max(1, min(self._processes, len(seeds) // least))
         local, *remote = [
@@ -54,7 +53,7 @@ class Pool:
         while self._workers:
             self._workers.pop().close()
 
-    def __reduce__(self) -> tuple[type["Pool"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[Pool], tuple[()]]:
         """A copy, which a problem takes along to a worker, has no workers of its own."""
         return Pool, ()
 

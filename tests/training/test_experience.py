@@ -82,7 +82,7 @@ def test_n_step_rows_are_the_discounted_sums(sizes, n_step, seed):
                     break
             expected.append([*rows[first, env, :2], total, discount, rows[last, env, 4]])
     folder, cuts = NStepFolder(Layout(1, 1), 2, n_step), np.cumsum(sizes)[:-1]
-    folded = np.concatenate(list(map(folder.fold, np.split(rows, cuts), np.split(ended, cuts))))
+    folded = np.concatenate(list(map(folder.fold, np.split(rows, cuts), np.split(ended, cuts), strict=True)))
     np.testing.assert_allclose(folded, np.reshape(expected, (-1, 5)), rtol=1e-5)
 
 
