@@ -16,7 +16,7 @@ import numpy as np
 from loop_rate_limiters import RateLimiter
 
 from benchmarks.rigs import parser, resting_policy, show
-from robot_td3.clock import Clock
+from robot_td3.clock import Clock, SystemClock
 from robot_td3.hardware.device import DeviceOptions
 from robot_td3.hardware.emulator_process import EmulatorProcess
 from robot_td3.hardware.messages import COMMAND
@@ -115,6 +115,14 @@ def sb3_in_the_loop(times_s: list[float]) -> Iterator[None]:
         yield
 
 
+def idle_missed_share(seconds: float) -> float:
+    """What this computer's own stalls cost a 1 kHz loop that does nothing."""
+    ticker, ticks = Ticker(SystemClock(), 1e-3), round(1000 * seconds)
+    for _ in range(ticks):
+        ticker.wait()
+    return 1 - ticks / ticker.slot
+
+
 def timing(result: Deployment) -> dict[str, float]:
     names = ("ticks", "missed_ticks", "rate_hz", "period_error_p99_us")
     share = result.missed_ticks / (result.ticks + result.missed_ticks)
@@ -142,6 +150,7 @@ def main() -> None:
             "p99 ratio": ours.period_error_p99_us / peer.period_error_p99_us,
             "1 kHz": timing(fast),
             "1 kHz, emulator on its own core": apart and timing(apart),
+            "1 kHz, an empty loop's missed share": idle_missed_share(seconds),
             "bytes in to bytes out, median µs": work_us,
             "SB3 predict, median µs": predict_us,
             "work ratio": work_us / predict_us,

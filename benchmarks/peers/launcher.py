@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 import venv
@@ -48,6 +49,9 @@ def launch(trial: Trial, python: Path) -> Result:
         threads = "1" if narrow or (trial.learner == "rltools" and not trial.table) else str(os.cpu_count())
         environment |= {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
     if trial.learner == "rltools":
+        # It links what it compiles against libpython, and leaves the loader to find that.
+        folders = [sysconfig.get_config_var("LIBDIR"), environment.get("LD_LIBRARY_PATH")]
+        environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
         _call(command, environment)
     with tempfile.TemporaryDirectory() as folder:
         file, started_s = Path(folder, "result.json"), time.perf_counter()
