@@ -105,7 +105,7 @@ def train_gym(
     resume: bool = False,
     device: str = "cpu",
     progress: bool = True,
-) -> TrainResult:
+) -> "TrainResult":  # noqa: UP037 (unquoted, `inspect.signature` fails on it)
     """Train on the env `Id` or `module:Id`. Each override is a `train.key=value`. See `fit` for the rest."""
     env_id = env_id.removeprefix("gym:")
     tables = with_overrides({"train": {}}, overrides)

@@ -71,7 +71,7 @@ def train(
     resume: bool = False,
     device: str = "cpu",
     progress: bool = True,
-) -> TrainResult:
+) -> "TrainResult":  # noqa: UP037 (unquoted, `inspect.signature` fails on it)
     """Train `config`, a path or a bundled robot's name, and write `out/policy.safetensors`."""
     setup = load_setup(config, overrides, plugin)
     from robot_td3.training.trainer import fit  # After the config is checked: torch takes a second to load.
