@@ -25,6 +25,7 @@ benchmarks: $(VENV)/has-benchmarks
 
 $(BIN)/python:
 	@command -v $(PYTHON) >/dev/null || { echo 'There is no $(PYTHON). Install it, or name yours: make PYTHON=python3' >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "robot-td3 needs Python 3.14 or later.")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
